@@ -1,0 +1,1 @@
+"""One short file per method. Each combines a learner with its extension points."""

@@ -1,0 +1,1 @@
+"""Shared types, the registry and settings. Importing this package imports no JAX."""

@@ -1,0 +1,71 @@
+"""How jaxgap runs JAX: compiler options, precision, the disk cache and keys."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import platformdirs
+
+# With asynchronous dispatch, a host callback can deadlock on a single core. Without it, two Python
+# threads also run their programs side by side. JAX reads this when it first uses the CPU.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def program(fn: Callable[..., Any], **jit_options: Any) -> Callable[..., Any]:
+    """`jax.jit` for an outermost program, using the widest vector registers of a CPU."""
+    options = {"xla_cpu_prefer_vector_width": 512} if on_cpu() else None
+    return jax.jit(fn, compiler_options=options, **jit_options)
+
+
+def once(tree: Any) -> Any:
+    """The identity, which makes XLA compute the arrays of `tree` once and store them.
+
+    On CPU, XLA copies a chain of cheap operations into each of its consumers, however long the
+    chain, and fuses across optimisation barriers. It cannot fuse across a loop, even one that
+    never runs.
+    """
+    if not on_cpu():
+        return tree
+    leaves, structure = jax.tree.flatten(tree)
+    arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
+    _, arrays = jax.lax.while_loop(
+        lambda carry: carry[0],
+        lambda carry: (~carry[0], jax.tree.map(lambda x: x + x, carry[1])),
+        (jax.lax.optimization_barrier(jnp.zeros((), bool)), arrays),
+    )
+    return structure.unflatten(arrays.get(i, leaf) for i, leaf in enumerate(leaves))
+
+
+def compute_dtype(precision: str) -> Any:
+    """The dtype of a network's arithmetic. `auto` is bfloat16 where the device has it natively."""
+    if precision == "auto":
+        device = jax.devices()[0]
+        native = device.platform == "tpu" or (
+            device.platform == "gpu" and str(device.compute_capability).split(".")[0] not in "567"
+        )
+        precision = "bfloat16" if native else "float32"
+    return jnp.dtype(precision)
+
+
+def cache_programs_on_disk() -> None:
+    """Turns on JAX's compilation cache in the user's cache folder, unless one is already set."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        folder = platformdirs.user_cache_path("jaxgap") / "programs"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def stream(key: jax.Array, name: str) -> jax.Array:
+    """An independent key for a named purpose, so that a new purpose disturbs no other."""
+    return jax.random.fold_in(key, zlib.crc32(name.encode()))
+
+
+def raw_key(key: jax.Array) -> jax.Array:
+    """A key of either style as plain uint32 data, which can be stored and selected."""
+    return jax.random.key_data(key)

@@ -1,0 +1,163 @@
+"""Every setting of a run, and how presets, agents, tasks and users' overrides combine."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from jaxgap.core import registry, values
+from jaxgap.core.errors import JaxgapError, unknown
+
+IMAGE_SIZES = (16, 512)
+MAX_EPISODES = 100_000
+SYNTHETIC_SHIFTS = ("synth_color_easy", "synth_color_hard", "synth_video_easy", "synth_video_hard")
+
+
+def _setting(default: Any, lo: float = 0, hi: float = math.inf, identity: bool = True) -> Any:
+    return dataclasses.field(default=default, metadata={"range": (lo, hi), "identity": identity})
+
+
+def _free(default: Any, lo: float = 0, hi: float = math.inf) -> Any:
+    """A setting that may change when a run is resumed."""
+    return _setting(default, lo, hi, identity=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """One run, fully resolved. docs/settings.md describes each field.
+
+    A *frame* is one control step of dm_control. A *step* is one action of the agent.
+    """
+
+    task: str = _setting("walker-walk")
+    agent: str = _setting("drq")
+    seed: int = _setting(0, 0, 2**31 - 1)
+    preset: str = _free("reference")
+    frames: int = _free(500_000, 1, 2**31 - 1)
+
+    image_size: int = _setting(84, *IMAGE_SIZES)
+    action_repeat: int = _setting(4, 1, 1000)
+    frame_stack: int = _setting(3, 1, 16)
+    episode_frames: int = _setting(1000, 1, 100_000)
+    actuator_noise: float = _setting(0.0)
+
+    num_envs: int = _setting(8, 1, 4096)
+    policy_lag: int = _setting(1, 0, 1)
+    warmup_steps: int = _setting(1000, 1)
+    warmup_updates: int = _setting(1000)
+    updates_per_step: float = _setting(1.0, 1e-3, 100)
+    replay_steps: int = _setting(0)
+
+    encoder: str = _setting("dmcgb")
+    feature_size: int = _setting(100, 2, 16_384)
+    hidden_size: int = _setting(1024, 1, 16_384)
+    precision: str = _setting("auto")
+
+    batch_size: int = _setting(128, 1, 65_536)
+    discount: float = _setting(0.99, 0, 1)
+    n_step: int = _setting(1, 1, 100)
+    learning_rate: float = _setting(1e-3, 0, 1)
+    temperature: float = _setting(0.1, 1e-8)
+    temperature_learning_rate: float = _setting(1e-4, 0, 1)
+    actor_every: int = _setting(2, 1)
+    critic_tau: float = _setting(0.01, 0, 1)
+    encoder_tau: float = _setting(0.05, 0, 1)
+    target_encoder: bool = _setting(True)
+    reuse_features: bool = _setting(False)
+
+    augmentation: str = _setting("identity")
+    strong_augmentation: str = _setting("random_conv")
+    shift_pad: int = _setting(4, 0, 128)
+    crop_size: int = _setting(0, 0, IMAGE_SIZES[1])
+    crop_last_offset: bool = _setting(True)
+
+    shifts: tuple[str, ...] = _free(SYNTHETIC_SHIFTS)
+    episodes: int = _free(100, 1, MAX_EPISODES)
+    eval_every_steps: int = _free(25_000)
+    eval_episodes: int = _free(10, 1, MAX_EPISODES)
+    log_every_steps: int = _free(1000, 1)
+    checkpoint_seconds: float = _free(60.0)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if not isinstance(field.default, str | tuple):
+                check_range(field.name, getattr(self, field.name), *field.metadata["range"])
+        if self.precision not in (precisions := ("auto", "float32", "bfloat16")):
+            raise unknown("precision", self.precision, precisions)
+        if self.crop_size > self.image_size:
+            raise JaxgapError(
+                f"crop_size ({self.crop_size}) exceeds image_size ({self.image_size}). Set both."
+            )
+        shortest = 2 * self.num_envs * (self.frame_stack + self.n_step)
+        if 0 < self.replay_steps < shortest:
+            raise JaxgapError(f"replay_steps must be at least {shortest}, or 0 to keep every step.")
+
+    @property
+    def agent_steps(self) -> int:
+        return math.ceil(self.frames / self.action_repeat)
+
+    @property
+    def input_size(self) -> int:
+        """The side of the images that the networks see."""
+        return self.crop_size or self.image_size
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that a resumed run must keep."""
+        fields = dataclasses.fields(self)
+        return {f.name: getattr(self, f.name) for f in fields if f.metadata["identity"]}
+
+
+_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Settings)} | {"agent_steps": 0}
+_NAMED = {
+    "task": "task",
+    "agent": "agent",
+    "preset": "preset",
+    "encoder": "encoder",
+    "augmentation": "augmentation",
+    "strong_augmentation": "augmentation",
+}
+
+
+def check_range(name: str, value: float, lo: float, hi: float = math.inf) -> None:
+    if not lo <= value <= hi:
+        allowed = f"at least {lo:,}" if hi == math.inf else f"between {lo:,} and {hi:,}"
+        raise JaxgapError(f"{name} must be {allowed}, not {value:,}.")
+
+
+def parse(raw: Mapping[str, Any]) -> dict[str, Any]:
+    """Checks the keys of one layer of settings and gives its values their types. None is unset."""
+    layer = {}
+    for typed, value in raw.items():
+        if (key := typed.strip().lower().replace("-", "_")) not in _DEFAULTS:
+            raise unknown("setting", typed, _DEFAULTS)
+        if value is not None:
+            value = values.coerce(key, value, _DEFAULTS[key])
+            layer[key] = registry.find(_NAMED[key], value).name if key in _NAMED else value
+    if "frames" in layer and "agent_steps" in layer:
+        raise JaxgapError("Give the budget as frames or as agent_steps, not both.")
+    return layer
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Combines layers of settings, lowest first. A later budget replaces one in either unit."""
+    merged: dict[str, Any] = {}
+    for layer in map(parse, layers):
+        if "frames" in layer or "agent_steps" in layer:
+            merged = {k: v for k, v in merged.items() if k not in ("frames", "agent_steps")}
+        merged |= layer
+    return merged
+
+
+def resolve(**overrides: Any) -> Settings:
+    """Applies, from low to high: the preset, the agent, the task and `overrides`."""
+    chosen = parse(overrides)
+    preset, agent, task = (
+        registry.find(kind, chosen.get(kind, _DEFAULTS[kind])).load()
+        for kind in ("preset", "agent", "task")
+    )
+    merged = merge(preset, agent.defaults(_DEFAULTS | preset), task.defaults, chosen)
+    if "agent_steps" in merged:
+        repeat = merged.get("action_repeat", _DEFAULTS["action_repeat"])
+        check_range("agent_steps", merged["agent_steps"], 1)
+        merged["frames"] = merged.pop("agent_steps") * repeat
+    return Settings(**merged)

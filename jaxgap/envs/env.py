@@ -1,0 +1,215 @@
+"""The reparameterized environment of Algorithm 1 in Lyu et al."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax.typing import ArrayLike
+
+from jaxgap.core import registry
+from jaxgap.core.errors import JaxgapError
+from jaxgap.core.policy import Policy
+from jaxgap.core.runtime import raw_key, stream
+from jaxgap.core.settings import IMAGE_SIZES, Settings, check_range
+from jaxgap.envs import shift as shifts
+from jaxgap.envs.state import InitNoise, Noise, ShiftNoise, State, StepNoise
+from jaxgap.envs.world import World
+
+
+class Env(struct.PyTreeNode):
+    """A pytree of pure functions of one episode; batch them with `jax.vmap`.
+
+    Pass an `Env` to a compiled function as an argument, so that textures and clips do not become
+    constants of the program.
+
+    Attributes:
+      episode_steps: agent steps in an episode, T + 1 in the paper.
+    """
+
+    world: World
+    shift: shifts.Shifts
+    task: str = struct.field(pytree_node=False)
+    episode_steps: int = struct.field(pytree_node=False)
+
+    @property
+    def action_size(self) -> int:
+        return self.world.action_size
+
+    @property
+    def image_size(self) -> int | None:
+        return self.world.image_size
+
+    @property
+    def action_repeat(self) -> int:
+        return self.world.action_repeat
+
+    @property
+    def appearance(self) -> Any:
+        """The unshifted look, to be edited and passed to `render`."""
+        return self.world.appearance
+
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        """The least and greatest reward of one agent step."""
+        lo, hi = self.world.reward_range
+        return lo * self.action_repeat, hi * self.action_repeat
+
+    def with_shift(self, shift: str | shifts.Shift, assets: str | Path | None = None) -> Self:
+        """The twin of this environment under `shift`, which replaces any that it has.
+
+        `assets` is DMC-GB's data folder or a checkout that holds it; by default `$JAXGAP_ASSETS`.
+        """
+        if isinstance(shift, shifts.Shift):
+            return self.replace(shift=shifts.Shifts((shift,), names=(type(shift).__name__,)))
+        folder = assets or os.environ.get("JAXGAP_ASSETS")
+        path = Path(folder).expanduser() if folder else None
+        return self.replace(shift=shifts.build(shift, self.world, self.episode_steps, path))
+
+    def sample_init(self, key: jax.Array, episode: ArrayLike = -1) -> InitNoise:
+        """`sample_noise(key, episode).init`, without drawing the rest."""
+        shift = ShiftNoise(raw_key(stream(key, "shift")), jnp.asarray(episode, jnp.int32))
+        return InitNoise(*self.world.sample_start(stream(key, "init")), shift)
+
+    def sample_step(self, key: jax.Array, t: ArrayLike) -> StepNoise:
+        """`sample_noise(key).steps[t]`, without drawing the rest."""
+        policy, transition = jax.random.split(jax.random.fold_in(stream(key, "steps"), t))
+        draw = jax.random.normal(policy, (self.action_size,), jnp.float32)
+        return StepNoise(draw, self.world.sample_disturbance(transition))
+
+    def sample_noise(self, key: jax.Array, episode: ArrayLike = -1) -> Noise:
+        """Draws all of one episode's ξ. It is the same under every shift.
+
+        Given an `episode` number, a video set plays its clips in DMC-GB's order, not at random.
+        """
+        steps = jax.vmap(self.sample_step, (None, 0))(key, jnp.arange(self.episode_steps))
+        return Noise(self.sample_init(key, episode), steps, raw_key(stream(key, "policy")))
+
+    def init(self, noise: InitNoise) -> State:
+        """I(ξ)."""
+        no = jnp.zeros((), bool)
+        state = State(noise.qpos, noise.qvel, noise.fields, noise.shift, jnp.int32(0), no, no)
+        return self.shift.apply("initial_state", noise.shift, state)
+
+    def step(
+        self, state: State, action: ArrayLike, noise: StepNoise | None = None
+    ) -> tuple[State, jax.Array]:
+        """T(s, a, ξ_t) and r(s, a), summed over the action repeat. Actions are clipped to ±1."""
+        return self.step_with_inputs(state, action, noise)[:2]
+
+    def step_with_inputs(
+        self, state: State, action: ArrayLike, noise: StepNoise | None = None
+    ) -> tuple[State, jax.Array, jax.Array]:
+        """`step`, and what the reward read in each frame: (action_repeat, inputs)."""
+        action = jnp.asarray(action, state.qpos.dtype)
+        if action.shape != (self.action_size,):
+            raise JaxgapError(
+                f"{self.task} takes an action of shape ({self.action_size},), not {action.shape}. "
+                "Use jax.vmap for a batch."
+            )
+        fields = self.shift.apply("model", state.shift, state.fields, self.world)
+        disturbance = None if noise is None else noise.transition
+        qpos, qvel, inputs = self.world.move(state.replace(fields=fields), action, disturbance)
+        rewards = jax.vmap(
+            lambda row: self.shift.apply("reward", state.shift, self.world.reward(row))
+        )(inputs)
+        broken = ~(jnp.isfinite(qpos).all() & jnp.isfinite(qvel).all())
+        t = state.t + 1
+        moved = state.replace(
+            qpos=qpos, qvel=qvel, t=t, terminated=broken, truncated=t >= self.episode_steps
+        )
+        reward = jnp.where(broken, jnp.nan, sum(rewards))
+        return jax.tree.map(
+            lambda kept, new: jnp.where(state.done, kept, new),
+            (state, 0.0, 0.0),
+            (moved, reward, inputs),
+        )
+
+    def look(self, state: State) -> Any:
+        """The appearance that this environment's shift gives to `state`."""
+        return self.shift.apply("appearance", state.shift, self.appearance, state.t)
+
+    def finish(self, state: State, frame: jax.Array) -> jax.Array:
+        """Applies the shift's changes to the pixels of a drawn frame."""
+        return self.shift.apply("pixels", state.shift, frame, state.t)
+
+    def render(self, state: State, appearance: Any = None) -> jax.Array:
+        """The frame of `state`, uint8 (H, W, 3). The shift acts on top of any `appearance`."""
+        base = self.appearance if appearance is None else appearance
+        look = self.shift.apply("appearance", state.shift, base, state.t)
+        return self.finish(state, self.world.draw(state, look))
+
+    def from_dm_control(self, physics: Any, key: jax.Array | None = None) -> State:
+        """The state of a live `dm_control` physics. `key` seeds the draws of shifts."""
+        qpos, qvel, fields, frames = self.world.read_dm_control(physics)  # type: ignore[attr-defined]
+        key = jax.random.key(0) if key is None else key
+        shift, no = ShiftNoise(raw_key(stream(key, "shift")), jnp.int32(-1)), jnp.zeros((), bool)
+        t = jnp.int32(frames // self.action_repeat)
+        return State(qpos, qvel, fields, shift, t, no, t >= self.episode_steps)
+
+    def check(self, policy: Policy) -> None:
+        """Refuses a policy that expects other observations than this environment gives."""
+        for name in ("image_size", "action_repeat"):
+            stated, given = getattr(policy, name), getattr(self, name)
+            if stated is not None and stated != given:
+                raise JaxgapError(
+                    f"The policy expects {name}={stated}, but the environment has {name}={given}. "
+                    f"Use jaxgap.make({self.task!r}, {name}={stated})."
+                )
+        if policy.task and policy.task.split("-")[0] != self.task.split("-")[0]:
+            raise JaxgapError(f"The policy is for {policy.task}, and cannot act in {self.task}.")
+
+
+def make(
+    task: str,
+    image_size: int = 84,
+    action_repeat: int | None = None,
+    physics: str = "native",
+    *,
+    episode_frames: int = 1000,
+    actuator_noise: float = 0.0,
+    **options: Any,
+) -> Env:
+    """Builds a task's environment.
+
+    Args:
+      task: a name from `jaxgap list tasks`.
+      image_size: the side of a frame in pixels.
+      action_repeat: frames per agent step; by default the task's own.
+      physics: `native` for MuJoCo's C engine, or `mjx` to stay on the device.
+      episode_frames: the time limit; a multiple of the action repeat.
+      actuator_noise: the standard deviation of Gaussian noise on each action.
+      **options: `camera` (an id) and `effects` (a `jaxgap.render.Effects`).
+    """
+    entry = registry.find("task", task)
+    check_range("image_size", image_size, *IMAGE_SIZES)
+    check_range("episode_frames", episode_frames, 1, 100_000)
+    check_range("actuator_noise", actuator_noise, 0, math.inf)
+    if action_repeat is not None:
+        check_range("action_repeat", action_repeat, 1, episode_frames)
+    world = entry.load().world(
+        image_size=image_size,
+        action_repeat=action_repeat,
+        physics=physics,
+        actuator_noise=actuator_noise,
+        **options,
+    )
+    if episode_frames % world.action_repeat:
+        raise JaxgapError(
+            f"action_repeat ({world.action_repeat}) must divide episode_frames ({episode_frames}), "
+            "or returns would not be comparable. Change one of them."
+        )
+    return Env(world, shifts.Shifts(), entry.name, episode_frames // world.action_repeat)
+
+
+def from_settings(settings: Settings) -> Env:
+    return make(
+        settings.task,
+        settings.image_size,
+        settings.action_repeat,
+        episode_frames=settings.episode_frames,
+        actuator_noise=settings.actuator_noise,
+    )

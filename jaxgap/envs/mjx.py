@@ -1,0 +1,43 @@
+"""MJX behind the native engine's interface, for rollouts that stay on the device."""
+
+import copy
+
+import jax
+import jax.numpy as jnp
+import mujoco
+from mujoco import mjx
+
+from jaxgap.envs.state import Fields
+from jaxgap.envs.task import Task
+
+
+class MjxEngine:
+    """Maps (qpos, qvel, action) to (qpos, qvel, reward inputs), at the model's solver settings.
+
+    Derivatives are MJX's own, in forward mode only: its solver's loop cannot be reversed.
+    """
+
+    def __init__(self, model: mujoco.MjModel, task: Task, action_repeat: int):
+        self.model, self._substeps, self._repeat = model, task.substeps, action_repeat
+        self._probes = [(probe.field, probe.address(model)) for probe in task.probes]
+        model = copy.copy(model)
+        # MJX refuses this flag, which only reports the energy.
+        model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)
+        with jax.ensure_compile_time_eval():
+            self._model, self._data = mjx.put_model(model), mjx.make_data(model)
+        self.advance = jax.jit(self._advance)
+
+    def _advance(self, inputs: jax.Array, fields: Fields) -> jax.Array:
+        model = self._model.replace(**fields)
+        qpos, qvel, ctrl = jnp.split(inputs, [model.nq, model.nq + model.nv])
+
+        def frame(data: mjx.Data, _: None) -> tuple[mjx.Data, jax.Array]:
+            data = jax.lax.fori_loop(0, self._substeps, lambda _, d: mjx.step(model, d), data)
+            # A step leaves derived fields one substep old. XLA drops all that no probe reads.
+            fresh = mjx.forward(model, data)
+            return data, jnp.stack([getattr(fresh, f).ravel()[at] for f, at in self._probes])
+
+        with jax.default_matmul_precision("highest"):
+            start = self._data.replace(qpos=qpos, qvel=qvel, ctrl=ctrl)
+            data, readings = jax.lax.scan(frame, start, length=self._repeat)
+        return jnp.concatenate([data.qpos, data.qvel, readings.ravel()])

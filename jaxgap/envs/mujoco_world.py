@@ -1,0 +1,142 @@
+"""A MuJoCo task as a `World`: an engine for the dynamics and the ray caster for the frames."""
+
+import functools
+import warnings
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax import struct
+
+from jaxgap.core.errors import JaxgapError, unknown
+from jaxgap.core.runtime import raw_key
+from jaxgap.envs.native import NativeEngine
+from jaxgap.envs.state import Fields, State
+from jaxgap.envs.task import Start, Task
+from jaxgap.envs.world import Motion, World
+from jaxgap.render import Appearance, Effects, Renderer
+
+# What `from_dm_control` carries over when a live model differs from the task's own.
+_COPIED_FIELDS = (
+    "actuator_gear",
+    "body_inertia",
+    "body_mass",
+    "dof_damping",
+    "geom_friction",
+    "geom_pos",
+    "geom_size",
+    "site_pos",
+    "site_size",
+)
+
+
+@functools.lru_cache(maxsize=16)
+def _renderer(task: Task, size: int, camera: int, effects: Effects) -> Renderer:
+    with warnings.catch_warnings(), jax.ensure_compile_time_eval():
+        warnings.filterwarnings("ignore", "compiler attribute 'settotalmass'")
+        return Renderer.create(task.spec(), size, camera, effects)
+
+
+@functools.lru_cache(maxsize=16)
+def _engine(renderer_layout: Any, task: Task, action_repeat: int, physics: str) -> Any:
+    model = renderer_layout.model
+    if model.na:
+        raise JaxgapError("Actuators with internal state are not supported. Use plain motors.")
+    if physics == "mjx":
+        from jaxgap.envs.mjx import MjxEngine
+
+        return MjxEngine(model, task, action_repeat)
+    return NativeEngine(model, task, action_repeat)
+
+
+class MujocoWorld(World):
+    renderer: Renderer
+    task: Task = struct.field(pytree_node=False)
+    engine: Any = struct.field(pytree_node=False)
+    repeat: int = struct.field(pytree_node=False)
+    actuator_noise: float = struct.field(pytree_node=False)
+
+    @classmethod
+    def create(
+        cls,
+        task: Task,
+        image_size: int,
+        action_repeat: int | None,
+        physics: str,
+        actuator_noise: float,
+        camera: int = 0,
+        effects: Effects | None = None,
+    ) -> "MujocoWorld":
+        """Equal arguments share one engine and one layout, and so share compiled programs."""
+        if physics not in ("native", "mjx"):
+            raise unknown("physics", physics, ("native", "mjx"))
+        repeat = action_repeat or task.action_repeat
+        renderer = _renderer(task, image_size, camera, effects or Effects())
+        return cls(renderer, task, _engine(renderer.layout, task, repeat, physics), repeat, actuator_noise)
+
+    @property
+    def model(self) -> mujoco.MjModel:
+        return self.engine.model
+
+    @property
+    def action_size(self) -> int:
+        return self.model.nu
+
+    @property
+    def image_size(self) -> int:
+        return self.renderer.layout.size
+
+    @property
+    def action_repeat(self) -> int:
+        return self.repeat
+
+    @property
+    def appearance(self) -> Appearance:
+        return self.renderer.appearance
+
+    def sample_start(self, key: jax.Array) -> tuple[jax.Array, jax.Array, Fields]:
+        def on_host(words: Any) -> Start:
+            start = self.task.start(self.model, np.random.default_rng(np.asarray(words)))
+            return jax.tree.map(lambda x: np.asarray(x, np.float32), start)
+
+        example = on_host([0, 0])
+
+        def for_each(keys: Any) -> Start:
+            keys = np.asarray(keys)
+            starts = [on_host(words) for words in keys.reshape(-1, keys.shape[-1])]
+            return jax.tree.map(lambda *x: np.reshape(x, keys.shape[:-1] + x[0].shape), *starts)
+
+        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), example)
+        return jax.pure_callback(for_each, shapes, raw_key(key), vmap_method="broadcast_all")
+
+    def sample_disturbance(self, key: jax.Array) -> jax.Array:
+        return jax.random.normal(key, (self.action_size,), jnp.float32)
+
+    def move(self, state: State, action: jax.Array, disturbance: jax.Array | None) -> Motion:
+        if self.actuator_noise and disturbance is not None:
+            action = action + self.actuator_noise * disturbance
+        # Unlike `jnp.clip`, this keeps the whole derivative at a limit.
+        action = jnp.where(jnp.abs(action) > 1, jnp.sign(action), action)
+        outputs = self.engine.advance(jnp.concatenate([state.vector, action]), state.fields)
+        qpos, qvel, readings = jnp.split(outputs, [self.model.nq, self.model.nq + self.model.nv])
+        return Motion(qpos, qvel, readings.reshape(self.repeat, -1))
+
+    def reward(self, inputs: jax.Array) -> jax.Array:
+        return self.task.reward(inputs)
+
+    def draw(self, state: State, appearance: Appearance) -> jax.Array:
+        return self.renderer(state.qpos, state.fields, appearance)
+
+    def read_dm_control(self, physics: Any) -> tuple[jax.Array, jax.Array, Fields, int]:
+        """The `qpos`, `qvel`, model fields and elapsed frames of a live `dm_control` physics."""
+        model, live = self.model, physics.model
+        if any(getattr(live, n) != getattr(model, n) for n in ("nq", "nu", "ngeom", "nsite")):
+            raise JaxgapError("This physics belongs to another domain than the environment's task.")
+        per_episode = self.task.start(model, np.random.default_rng(0))[2]
+        changed = [n for n in _COPIED_FIELDS if not np.allclose(getattr(live, n), getattr(model, n))]
+        fields = {name: getattr(live, name) for name in (*per_episode, *changed)}
+        frames = round(physics.data.time / (model.opt.timestep * self.task.substeps))
+        arrays = physics.data.qpos, physics.data.qvel, fields
+        return *jax.tree.map(lambda x: jnp.asarray(np.array(x, np.float32)), arrays), frames

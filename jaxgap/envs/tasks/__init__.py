@@ -1,0 +1,1 @@
+"""The tasks of dm_control, one file per domain."""

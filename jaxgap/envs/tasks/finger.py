@@ -1,0 +1,28 @@
+"""A finger that keeps a hinged body spinning."""
+
+import jax
+import mujoco
+import numpy as np
+
+from jaxgap.envs.task import Probe, Start, Task, random_joints, suite_spec, without_contact
+
+
+def _spec() -> mujoco.MjSpec:
+    spec = suite_spec("finger")
+    spec.joint("hinge").damping[0] = 0.03
+    for marker in ("target", "tip"):
+        spec.site(marker).rgba[3] = 0
+    return spec
+
+
+def _start(model: mujoco.MjModel, rng: np.random.Generator) -> Start:
+    return without_contact(model, lambda: random_joints(model, rng)), np.zeros(model.nv), {}
+
+
+def _reward(inputs: jax.Array) -> jax.Array:
+    return (inputs[0] <= -15.0).astype(inputs.dtype)
+
+
+SPIN = Task(
+    _spec, _start, (Probe("qvel", "hinge"),), _reward, substeps=2, action_repeat=2, sparse=True
+)

@@ -1,0 +1,91 @@
+"""Convolutional encoders: float images in [0, 1] to feature maps."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jaxgap.core.errors import JaxgapError
+
+_GAIN = math.sqrt(2)
+
+
+class Layer(NamedTuple):
+    channels: int
+    kernel: int
+    stride: int
+
+
+def _as_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """An unpadded convolution as patches times a matrix, which XLA runs much faster on CPU."""
+    size, (batch, height, width, channels) = len(kernel), x.shape
+    rows, columns = ((side - size) // stride + 1 for side in (height, width))
+    if size == stride:
+        tiles = x[:, : rows * size, : columns * size].reshape(batch, rows, size, columns, -1)
+        patches = tiles.swapaxes(2, 3)
+    else:
+        taps = [
+            jax.lax.slice(
+                x,
+                (0, i, j, 0),
+                (batch, i + (rows - 1) * stride + 1, j + (columns - 1) * stride + 1, channels),
+                (1, stride, stride, 1),
+            )
+            for i in range(size)
+            for j in range(size)
+        ]
+        patches = jnp.concatenate(taps, axis=-1)
+    flat = patches.reshape(batch * rows * columns, -1) @ kernel.reshape(-1, kernel.shape[-1])
+    return flat.reshape(batch, rows, columns, -1)
+
+
+class ConvEncoder(nn.Module):
+    """Unpadded convolutions with ReLU between them: (batch, H, W, C) to (batch, h, w, channels).
+
+    Attributes:
+      offset: subtracted from the input.
+      final_relu: whether the last layer has a ReLU too.
+      centre_tap: start with an orthogonal centre tap and zeros around it, as DMC-GB does.
+      as_matmul: compute each layer as a matrix product.
+    """
+
+    layers: tuple[Layer, ...]
+    offset: float = 0.5
+    final_relu: bool = True
+    centre_tap: bool = False
+    as_matmul: bool = False
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, images: jax.Array) -> jax.Array:
+        x = (images - self.offset).astype(self.dtype)
+        init = (nn.initializers.delta_orthogonal if self.centre_tap else nn.initializers.orthogonal)(_GAIN)
+        for index, (channels, size, stride) in enumerate(self.layers):
+            if min(x.shape[1:3]) < size:
+                raise JaxgapError(
+                    f"Images of {images.shape[1]} pixels are too small for this encoder. "
+                    "Raise image_size, or set encoder=small."
+                )
+            shape = size, size, x.shape[-1], channels
+            kernel = self.param(f"kernel{index}", init, shape).astype(self.dtype)
+            bias = self.param(f"bias{index}", nn.initializers.zeros, (channels,)).astype(self.dtype)
+            if self.as_matmul:
+                x = _as_matmul(x, kernel, stride) + bias
+            else:
+                layout = "NHWC", "HWIO", "NHWC"
+                x = jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, layout) + bias
+            if self.final_relu or index < len(self.layers) - 1:
+                x = nn.relu(x)
+        return x
+
+
+def _stack(depth: int) -> tuple[Layer, ...]:
+    return Layer(32, 3, 2), *[Layer(32, 3, 1)] * (depth - 1)
+
+
+DMCGB = functools.partial(ConvEncoder, _stack(11), offset=0.0, final_relu=False, centre_tap=True)
+DRQV2 = functools.partial(ConvEncoder, _stack(4))
+SMALL = functools.partial(ConvEncoder, (Layer(32, 4, 4), Layer(32, 3, 2)), as_matmul=True)

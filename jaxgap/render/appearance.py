@@ -1,0 +1,56 @@
+"""Everything about a picture that is not the state."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax.typing import ArrayLike
+
+from jaxgap.core.errors import unknown
+
+_TEXTURE_ROWS = ("rgb1", "rgb2", "markrgb")
+
+
+class Appearance(struct.PyTreeNode):
+    """Colours, lights and camera. Colours lie in [0, 1]; light 0 is the headlight.
+
+    Attributes:
+      material_rgb: (materials, 3).
+      texture_rgb: (textures, 3, 3). A built-in texture's `rgb1`, `rgb2` and `markrgb` as rows;
+        for an image texture, the colours that its red, green and blue channels stand for.
+      light_ambient: (lights, 3).
+      light_diffuse: (lights, 3).
+      light_specular: (lights, 3).
+      camera_offset: (3,) metres, in the camera's frame (x right, y up, z backwards).
+      camera_rotation: (3,) rotation vector in radians, in the camera's frame.
+    """
+
+    material_rgb: jax.Array
+    texture_rgb: jax.Array
+    light_ambient: jax.Array
+    light_diffuse: jax.Array
+    light_specular: jax.Array
+    camera_offset: jax.Array
+    camera_rotation: jax.Array
+    materials: tuple[str, ...] = struct.field(pytree_node=False)
+    textures: tuple[str, ...] = struct.field(pytree_node=False)
+
+    def with_material(self, name: str, rgb: ArrayLike) -> Self:
+        """Recolours the material with this MJCF name."""
+        row = _index("material", name, self.materials)
+        return self.replace(material_rgb=jnp.asarray(self.material_rgb).at[row].set(jnp.asarray(rgb)))
+
+    def with_texture(self, name: str, **colors: ArrayLike) -> Self:
+        """Sets any of `rgb1`, `rgb2` and `markrgb` of the texture with this MJCF name."""
+        texture, table = _index("texture", name, self.textures), jnp.asarray(self.texture_rgb)
+        for color, rgb in colors.items():
+            row = _index("texture colour", color, _TEXTURE_ROWS)
+            table = table.at[texture, row].set(jnp.asarray(rgb))
+        return self.replace(texture_rgb=table)
+
+
+def _index(kind: str, name: str, names: tuple[str, ...]) -> int:
+    if name not in names:
+        raise unknown(kind, name, names)
+    return names.index(name)

@@ -1,0 +1,103 @@
+"""OpenGL's fixed-function lighting, in the passes that MuJoCo makes for shadows."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxgap.render.vec import Scalar, Vec, where
+
+
+class Material(NamedTuple):
+    rgb: Vec
+    emission: Scalar
+    specular: Scalar
+    shininess: Scalar
+
+
+class Light(NamedTuple):
+    """A spot light, or a directional one if `cutoff` (radians) is None.
+
+    `shadow_reach` is the half-width of the square that its shadow map covers: metres for a
+    directional light, a tangent for a spot, and None for a light that casts no shadow.
+    """
+
+    pos: Vec
+    direction: Vec
+    ambient: Vec
+    diffuse: Vec
+    specular: Vec
+    cutoff: float | None = None
+    exponent: float = 0.0
+    attenuation: tuple[float, ...] = (1.0, 0.0, 0.0)
+    shadow_reach: float | None = None
+
+
+def _power(base: Scalar, exponent: Scalar) -> Scalar:
+    # XLA vectorises exp and log on CPU, but not pow.
+    return jnp.exp(exponent * jnp.log(jnp.maximum(base, 1e-20)))
+
+
+def _reflected(light: Light, point: Vec, normal: Vec, to_eye: Vec, material: Material) -> Vec:
+    to_light, strength = -light.direction, 1.0
+    if light.cutoff is not None:
+        offset = light.pos - point
+        distance = jnp.sqrt(offset.dot(offset))
+        to_light = offset * (1.0 / distance)
+        cosine = -to_light.dot(light.direction)
+        constant, linear, quadratic = light.attenuation
+        falloff = constant + distance * (linear + distance * quadratic) if linear or quadratic else constant
+        beam = _power(cosine, light.exponent) / falloff
+        strength = jnp.where(cosine >= math.cos(light.cutoff), beam, 0.0)
+    facing = normal.dot(to_light)
+    gloss = _power(normal.dot((to_light + to_eye).unit()), material.shininess * 128)
+    highlight = light.specular * jnp.where(facing > 0, gloss * material.specular, 0.0)
+    return (material.rgb * (light.ambient + light.diffuse * jnp.maximum(facing, 0.0)) + highlight) * strength
+
+
+def passes(
+    lights: Sequence[Light], point: Vec, normal: Vec, to_eye: Vec, material: Material
+) -> list[Vec]:
+    """The colour from all lights that cast no shadow, then from each that does. Unit vectors."""
+    base, shadowed = material.rgb * material.emission, []
+    for light in lights:
+        color = _reflected(light, point, normal, to_eye, material)
+        if light.shadow_reach is None:
+            base += color
+        else:
+            shadowed.append(color)
+    return [color.clip(0.0, 1.0) for color in (base, *shadowed)]
+
+
+def combine(
+    lights: Sequence[Light],
+    colors: Sequence[Vec],
+    point: Vec,
+    blocked: Callable[[Vec, Vec, Scalar], Scalar],
+) -> Vec:
+    """Sums `passes`, less those whose light does not reach `point`.
+
+    `blocked(origin, direction, distance)` says whether a unit ray meets anything on its way.
+    """
+    total, casting = colors[0], [light for light in lights if light.shadow_reach is not None]
+    for light, color in zip(casting, colors[1:], strict=True):
+        offset = point - light.pos
+        depth = offset.dot(light.direction)
+        if light.cutoff is None:
+            reach = light.shadow_reach
+            hidden = blocked(point - light.direction * depth, light.direction, depth)
+        else:
+            reach, distance = depth * light.shadow_reach, jnp.sqrt(offset.dot(offset))
+            hidden = blocked(light.pos, offset * (1.0 / distance), distance)
+        for side in _map_axes(light.direction):
+            hidden &= jnp.abs(offset.dot(side)) < reach
+        total += color * jnp.where(hidden, 0.0, 1.0)
+    return total
+
+
+def _map_axes(direction: Vec) -> tuple[Vec, Vec]:
+    """The axes of a light's shadow map."""
+    x, y, z = direction
+    up = where(y * y + z * z > 0.01, Vec(0.0, -z, y), Vec(-z, 0.0, x)).unit()
+    return up, Vec(y * up.z - z * up.y, z * up.x - x * up.z, x * up.y - y * up.x)

@@ -1,0 +1,84 @@
+"""The renderer of one model, camera and image size."""
+
+import math
+from collections.abc import Mapping
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax import struct
+
+from jaxgap.render.appearance import Appearance
+from jaxgap.render.layout import Effects, Layout, build_layout
+from jaxgap.render.raster import rasterize
+from jaxgap.render.scene import build_scene
+from jaxgap.render.textures import Mipmap, build_mipmap, palette_and_weights
+
+
+class Renderer(struct.PyTreeNode):
+    """A pure function from joint positions and an appearance to pixels.
+
+    Attributes:
+      mipmaps: by texture id.
+      appearance: the model's own look.
+    """
+
+    mipmaps: dict[int, Mipmap]
+    appearance: Appearance
+    layout: Layout = struct.field(pytree_node=False)
+
+    @classmethod
+    def create(
+        cls, spec: mujoco.MjSpec, size: int, camera: int = 0, effects: Effects | None = None
+    ) -> Self:
+        """Compiles `spec` and prepares its textures for square images of `size` pixels."""
+        model = spec.copy().compile()
+        layout = build_layout(model, camera, size, effects or Effects())
+        palette, weights = palette_and_weights(spec)
+        mipmaps = {i.texture: build_mipmap(weights[i.texture]) for i in layout.items if i.texture >= 0}
+        if layout.sky is not None:
+            # No pixel reads a level whose texels span less than half of the narrowest pixel.
+            half = math.tan(math.radians(model.cam_fovy[camera]) / 2)
+            mipmaps[layout.sky] = build_mipmap(weights[layout.sky], 2 * size * (1 + 2 * half**2) / half)
+        lights = {
+            f"light_{part}": np.vstack([getattr(model.vis.headlight, part), getattr(model, f"light_{part}")])
+            for part in ("ambient", "diffuse", "specular")
+        }
+        appearance = Appearance(
+            material_rgb=model.mat_rgba[:, :3],
+            texture_rgb=palette,
+            camera_offset=jnp.zeros(3),
+            camera_rotation=jnp.zeros(3),
+            materials=tuple(model.material(i).name for i in range(model.nmat)),
+            textures=tuple(model.texture(i).name for i in range(model.ntex)),
+            **lights,
+        )
+        return cls(mipmaps, jax.tree.map(lambda x: jnp.asarray(x, jnp.float32), appearance), layout)
+
+    def __call__(
+        self,
+        qpos: jax.Array,
+        fields: Mapping[str, jax.Array] | None = None,
+        appearance: Appearance | None = None,
+    ) -> jax.Array:
+        """Returns uint8 (size, size, 3). `fields` replace the model's, such as `geom_pos`."""
+        arguments = self, jnp.asarray(qpos), dict(fields or {}), appearance or self.appearance
+        return _draw(*jax.lax.stop_gradient(arguments))
+
+
+def _draw_one(
+    renderer: Renderer, qpos: jax.Array, fields: dict[str, jax.Array], appearance: Appearance
+) -> jax.Array:
+    scene = build_scene(renderer.layout, qpos, fields, appearance)
+    maps = {i: (mipmap, appearance.texture_rgb[i]) for i, mipmap in renderer.mipmaps.items()}
+    return rasterize(renderer.layout, scene, maps)
+
+
+@jax.jit
+def _draw(*arguments: object) -> jax.Array:
+    # On CPU a batch is drawn frame by frame: one frame's samples stay in cache, and a frame's
+    # bits do not depend on the batch's size.
+    on_cpu = jax.default_backend() == "cpu"
+    return (jax.custom_batching.sequential_vmap(_draw_one) if on_cpu else _draw_one)(*arguments)  # type: ignore[arg-type]

@@ -1,0 +1,108 @@
+"""Experience from a batch of pure environments, one replay row at a time."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxgap.core.policy import Policy, UniformPolicy, first_stack, push_frame
+from jaxgap.envs import Env, State, batched
+from jaxgap.envs.state import StepNoise
+from jaxgap.training.replay import Row
+
+
+class CollectorState(NamedTuple):
+    """Per environment: its state, its observation, the episodes begun and the return so far."""
+
+    state: State
+    obs: jax.Array
+    episode: jax.Array
+    score: jax.Array
+
+
+class Tally(NamedTuple):
+    """What one row adds: agent steps, finished returns, and simulations that broke."""
+
+    steps: int
+    returns: list[float]
+    broken: int
+
+
+def episode_key(key: jax.Array, env_index: jax.Array, episode: jax.Array) -> jax.Array:
+    """The key from which `Env.sample_noise` gives the ξ of one training episode."""
+    return jax.random.fold_in(jax.random.fold_in(key, env_index), episode)
+
+
+@batched.over_batch
+def _fresh(shared: tuple[Env, jax.Array], index: jax.Array, episode: jax.Array) -> State:
+    env, key = shared
+    return env.init(env.sample_init(episode_key(key, index, episode)))
+
+
+@batched.over_batch
+def _act(
+    shared: tuple[Env, jax.Array, Policy, bool], index: jax.Array, now: CollectorState
+) -> tuple[jax.Array, StepNoise]:
+    env, key, policy, explore = shared
+    noise = env.sample_step(episode_key(key, index, now.episode), now.state.t)
+    uniform = UniformPolicy().step((), now.obs, noise.policy)[1]
+    return jnp.where(explore, uniform, policy.step((), now.obs, noise.policy)[1]), noise
+
+
+def _choose(first: jax.Array, a: Any, b: Any) -> Any:
+    return jax.tree.map(lambda x, y: jnp.where(first, x, y), a, b)
+
+
+def _record(
+    now: CollectorState, state: State, frame: jax.Array, action: jax.Array, reward: jax.Array
+) -> tuple[CollectorState, Row]:
+    begins = state.t == 0
+    stack = first_stack(frame, now.obs.shape[-1] // frame.shape[-1])
+    obs, score = _choose(begins, (stack, 0.0), (push_frame(now.obs, frame), now.score + reward))
+    action, reward = _choose(begins, (0.0, 0.0), (action, reward))
+    after = CollectorState(state, obs, now.episode + begins, score)
+    return after, Row(frame, action, reward, state.t, state.terminated)
+
+
+_choose_all, _record_all = batched.over_batch(_choose, 0), batched.over_batch(_record, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Collector:
+    """Steps `count` environments. The step after an episode ends only starts the next one."""
+
+    env: Env
+    key: jax.Array
+    count: int
+    frame_stack: int
+
+    def start(self) -> tuple[CollectorState, Row]:
+        zeros = np.zeros(self.count, np.int32)
+        state = _fresh((self.env, self.key), np.arange(self.count), zeros)
+        frame = batched.render(self.env, state)
+        reward = np.zeros(self.count, np.float32)
+        before = CollectorState(state, first_stack(frame, self.frame_stack), jnp.asarray(zeros - 1), jnp.asarray(reward))
+        action = np.zeros((self.count, self.env.action_size), np.float32)
+        return _record_all(before, state, frame, action, reward)
+
+    def advance(
+        self, now: CollectorState, policy: Policy, explore: bool
+    ) -> tuple[CollectorState, Row, Tally]:
+        """Takes one step of `policy`, or of uniform actions if `explore`.
+
+        A simulation that breaks is restarted at once, and its last transition is dropped.
+        """
+        indices = np.arange(self.count)
+        action, noise = _act((self.env, self.key, policy, explore), indices, now)
+        state, reward, _ = batched.step(self.env, now.state, action, noise)
+        broken = ~np.isfinite(np.asarray(reward))
+        restart = np.asarray(now.state.terminated) | np.asarray(now.state.truncated) | broken
+        if restart.any():
+            fresh = _fresh((self.env, self.key), indices, np.asarray(now.episode) + 1)
+            state = _choose_all(restart, fresh, state)
+        after, row = _record_all(now, state, batched.render(self.env, state), action, reward)
+        ended = np.asarray(state.terminated) | np.asarray(state.truncated)
+        returns = np.asarray(after.score)[ended].tolist()
+        return after, row, Tally(int((~restart).sum()), returns, int(broken.sum()))

@@ -1,0 +1,133 @@
+"""One round of training: a step of every environment, and the updates that are due."""
+
+import functools
+import math
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxgap.core.errors import JaxgapError
+from jaxgap.core.policy import Policy
+from jaxgap.core.runtime import program, stream
+from jaxgap.core.settings import Settings
+from jaxgap.envs import Env
+from jaxgap.training import replay as replays
+from jaxgap.training.collector import Collector, CollectorState, Tally
+from jaxgap.training.replay import Replay
+
+
+class Counters(NamedTuple):
+    agent_steps: int = 0
+    updates: int = 0
+    episodes: int = 0
+    broken: int = 0
+
+
+class Totals(NamedTuple):
+    """Sums and counts of the learner's metrics since they were last logged."""
+
+    sums: dict[str, jax.Array]
+    counts: dict[str, jax.Array]
+
+
+class TrainState(NamedTuple):
+    """Everything that changes. Nothing is in flight between two rounds."""
+
+    learner: Any
+    totals: Totals
+    collector: CollectorState
+    replay: Replay
+    counters: Counters
+
+
+def replay_rows(settings: Settings) -> int:
+    """The replay's capacity. Without `replay_steps` it holds the whole budget."""
+    if settings.replay_steps:
+        return settings.replay_steps // settings.num_envs
+    rounds = math.ceil(settings.agent_steps / settings.num_envs)
+    return rounds + math.ceil(rounds * settings.action_repeat / settings.episode_frames) + 2
+
+
+def updates_due(settings: Settings, agent_steps: int) -> int:
+    if agent_steps < settings.warmup_steps:
+        return 0
+    since = agent_steps - settings.warmup_steps
+    return settings.warmup_updates + math.floor(since * settings.updates_per_step)
+
+
+class Trainer:
+    """The compiled programs of one run. Its results depend on the settings alone, not on timing."""
+
+    def __init__(self, agent: Any, env: Env):
+        settings: Settings = agent.settings
+        self.agent, self.settings, self._key = agent, settings, jax.random.key(settings.seed)
+        self.collector = Collector(env, stream(self._key, "train"), settings.num_envs, settings.frame_stack)
+        self._update_key = stream(self._key, "update")
+        self._learn = program(self._sample_and_update, donate_argnums=(0, 1))
+        self._add = program(replays.add, donate_argnums=0)
+        # A copy, because the updates that run beside the collector reuse their buffers.
+        self._snapshot = program(lambda p: jax.tree.map(jnp.copy, agent.policy(p, training=True)))
+
+    def start(self) -> TrainState:
+        learner = program(self.agent.init)(stream(self._key, "init"))
+        collector, row = self.collector.start()
+        replay = self._add(replays.empty(row, replay_rows(self.settings)), row)
+        _, metrics = jax.eval_shape(self._update, learner, replay, self._update_key, 0)
+        return TrainState(learner, no_totals(metrics), collector, replay, Counters())
+
+    def policy(self, state: TrainState) -> Policy:
+        return self.agent.policy(jax.tree.map(jnp.copy, state.learner.params))
+
+    def round(self, state: TrainState, helper: Executor) -> tuple[TrainState, Tally]:
+        """With `policy_lag=1`, `helper` collects with the policy from before this round's updates."""
+        explore = state.counters.agent_steps < self.settings.warmup_steps
+        advance = functools.partial(self.collector.advance, state.collector, explore=explore)
+        if self.settings.policy_lag:
+            collecting = helper.submit(advance, self._snapshot(state.learner.params))
+            state = self._catch_up(state)
+            collector, row, tally = collecting.result()
+        else:
+            state = self._catch_up(state)
+            collector, row, tally = advance(self._snapshot(state.learner.params))
+        before = state.counters
+        counters = before._replace(
+            agent_steps=before.agent_steps + tally.steps,
+            episodes=before.episodes + len(tally.returns),
+            broken=before.broken + tally.broken,
+        )
+        if counters.broken > 10 * self.settings.num_envs + counters.agent_steps // 10:
+            raise JaxgapError(
+                f"{counters.broken} simulations ended in NaN. Either the task is unstable, or the "
+                "networks diverged; then lower learning_rate."
+            )
+        replay = self._add(state.replay, row)
+        return state._replace(collector=collector, replay=replay, counters=counters), tally
+
+    def _catch_up(self, state: TrainState) -> TrainState:
+        learner, totals = state.learner, state.totals
+        due = updates_due(self.settings, state.counters.agent_steps)
+        for number in range(state.counters.updates, due):
+            learner, totals = self._learn(learner, totals, state.replay, self._update_key, number)
+        return state._replace(learner=learner, totals=totals, counters=state.counters._replace(updates=due))
+
+    def _update(self, learner: Any, replay: Replay, key: jax.Array, number: Any) -> Any:
+        s = self.settings
+        sample_key, update_key = jax.random.split(jax.random.fold_in(key, number))
+        batch = replays.sample(replay, sample_key, s.batch_size, s.frame_stack, s.n_step, s.discount)
+        # As in DMC-GB, the whole burst after the warm-up counts as one agent step.
+        step = s.warmup_steps + jnp.maximum(number + 1 - s.warmup_updates, 0)
+        return self.agent.update(learner, batch, update_key, step)
+
+    def _sample_and_update(
+        self, learner: Any, totals: Totals, replay: Replay, key: jax.Array, number: jax.Array
+    ) -> tuple[Any, Totals]:
+        learner, metrics = self._update(learner, replay, key, number)
+        sums = {k: totals.sums[k] + jnp.where(jnp.isnan(v), 0.0, v) for k, v in metrics.items()}
+        counts = {k: totals.counts[k] + ~jnp.isnan(v) for k, v in metrics.items()}
+        return learner, Totals(sums, counts)
+
+
+def no_totals(names: Any) -> Totals:
+    return Totals(*({name: jnp.zeros((), jnp.float32) for name in names} for _ in Totals._fields))
