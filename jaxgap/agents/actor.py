@@ -15,6 +15,8 @@ from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.policy import Policy, static
 from jaxgap.core.runtime import compute_dtype
 from jaxgap.core.settings import Settings
+from jaxgap.nets import certify
+from jaxgap.nets.encoders import ConvEncoder
 from jaxgap.nets.heads import GaussianActor, TwinCritic
 
 Params = dict[str, Any]
@@ -28,7 +30,9 @@ class Networks:
     input_size: int
 
     @classmethod
-    def create(cls, settings: Settings, action_size: int, precision: str | None = None) -> "Networks":
+    def create(
+        cls, settings: Settings, action_size: int, precision: str | None = None
+    ) -> "Networks":
         dtype = compute_dtype(precision or settings.precision)
         sizes = settings.feature_size, settings.hidden_size
         encoder = registry.find("encoder", settings.encoder).load()(dtype=dtype)
@@ -71,7 +75,7 @@ class ActorPolicy(Policy):
         expected = self.image_size, self.image_size, 3 * self.frame_stack
         if obs.shape != expected:
             raise JaxgapError(f"The policy observes stacks of shape {expected}, not {obs.shape}.")
-        conv = self.networks.encode(self.params["encoder"], obs[None])[0]
+        conv = self.networks.encode(self.params["encoder"], obs[None] * (1 / 255))[0]
         return conv.astype(jnp.float32) if level == "conv" else self._actor("project", conv)
 
     def head(self, features: jax.Array) -> jax.Array:
@@ -82,6 +86,12 @@ class ActorPolicy(Policy):
         if self.stochastic and noise is not None:
             return carry, squash(*self._actor("head", features), noise)[0]  # type: ignore[call-arg]
         return carry, self.head(features)
+
+    def certified_constants(self, radius: float | None = None) -> dict[str, float]:
+        if self.stochastic or not isinstance(self.networks.encoder, ConvEncoder):
+            return {}
+        shape = self.networks.input_size, self.networks.input_size, 3 * self.frame_stack
+        return certify.actor_constants(self.networks.encoder, self.params, shape, radius)
 
     def _actor(self, method: str, x: jax.Array) -> Any:
         return self.networks.actor.apply({"params": self.params["actor"]}, x, method=method)

@@ -51,7 +51,9 @@ def augmentation(name: str, settings: Settings) -> Augmentation:
     """A registered augmentation, with each setting `NAME_ARGUMENT` bound to its argument."""
     fn = registry.find("augmentation", name).load()
     keys = {argument: f"{name}_{argument}" for argument in inspect.signature(fn).parameters}
-    bound = {argument: getattr(settings, key) for argument, key in keys.items() if hasattr(settings, key)}
+    bound = {
+        argument: getattr(settings, key) for argument, key in keys.items() if hasattr(settings, key)
+    }
     return functools.partial(fn, **bound)
 
 

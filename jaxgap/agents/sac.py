@@ -55,7 +55,9 @@ class Sac:
             loss: optimizer.init({name: params[name] for name in names})
             for loss, (optimizer, names) in self._optimizers.items()
         }
-        return SacState(params, {name: jax.tree.map(jnp.copy, params[name]) for name in averaged}, optimizers)
+        return SacState(
+            params, {name: jax.tree.map(jnp.copy, params[name]) for name in averaged}, optimizers
+        )
 
     def policy(self, params: Params, training: bool = False) -> ActorPolicy:
         """The policy of `state.params`. For evaluation it is deterministic, and always float32."""
@@ -181,7 +183,9 @@ class Sac:
 
         return traverse_util.path_aware_map(follow, state.target)
 
-    def _sample(self, params: Params, features: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def _sample(
+        self, params: Params, features: jax.Array, key: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         mean, log_std = self.networks.actor.apply({"params": params["actor"]}, features)
         return squash(mean, jnp.asarray(log_std), jax.random.normal(key, mean.shape))
 

@@ -15,9 +15,14 @@ def identity(key: jax.Array, images: jax.Array) -> jax.Array:
 def windows(images: jax.Array, corners: jax.Array, height: int, width: int) -> jax.Array:
     """A window of each image from its (row, column) corner. Outside, the edges are replicated."""
     batch, rows, columns, channels = images.shape
-    y = jnp.clip(corners[:, :1] + jnp.arange(height), 0, rows - 1) + rows * jnp.arange(batch)[:, None]
+    y = (
+        jnp.clip(corners[:, :1] + jnp.arange(height), 0, rows - 1)
+        + rows * jnp.arange(batch)[:, None]
+    )
     x = jnp.clip(corners[:, 1:] + jnp.arange(width), 0, columns - 1)
-    pixels, index = once((jnp.asarray(images).reshape(-1, channels), y[:, :, None] * columns + x[:, None]))
+    pixels, index = once(
+        (jnp.asarray(images).reshape(-1, channels), y[:, :, None] * columns + x[:, None])
+    )
     return once(pixels.at[index].get(mode="promise_in_bounds"))
 
 
@@ -26,7 +31,9 @@ def crop(key: jax.Array, images: jax.Array, size: int = 84, last_offset: bool = 
     chex.assert_rank(images, 4)
     spare = [side - size for side in images.shape[1:3]]
     if min(spare) < 0:
-        raise JaxgapError(f"Cannot crop {size} pixels from {images.shape[1:3]}. Give a smaller size.")
+        raise JaxgapError(
+            f"Cannot crop {size} pixels from {images.shape[1:3]}. Give a smaller size."
+        )
     limit = jnp.array([max(n + last_offset, 1) for n in spare])
     return windows(images, jax.random.randint(key, (len(images), 2), 0, limit), size, size)
 

@@ -17,7 +17,8 @@ def sigmoid_filter(images: jax.Array, kernels: jax.Array) -> jax.Array:
     planes = once(to_float(padded).reshape(batch, -1, images.shape[-1]).swapaxes(1, 2))
     planes, kernels = planes.reshape(batch, -1, 3, height + 2, width + 2), once(kernels)
     filtered = sum(
-        planes[:, :, c, None, y : y + height, x : x + width] * kernels[:, None, y, x, c, :, None, None]
+        planes[:, :, c, None, y : y + height, x : x + width]
+        * kernels[:, None, y, x, c, :, None, None]
         for y in range(3)
         for x in range(3)
         for c in range(3)

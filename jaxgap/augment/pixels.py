@@ -13,4 +13,6 @@ def to_float(images: jax.Array, dtype: Any = jnp.float32) -> jax.Array:
 
 def like(original: jax.Array, images: jax.Array) -> jax.Array:
     """Float `images` in [0, 1], in the dtype and range of `original`."""
-    return (jnp.round(images * 255) if original.dtype == jnp.uint8 else images).astype(original.dtype)
+    return (jnp.round(images * 255) if original.dtype == jnp.uint8 else images).astype(
+        original.dtype
+    )

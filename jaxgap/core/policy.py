@@ -14,10 +14,23 @@ def static(default: Any) -> Any:
     return struct.field(pytree_node=False, default=default, kw_only=True)
 
 
+class TrainingDraws(struct.PyTreeNode):
+    """What Theorems 3 to 5 need from training.
+
+    Attributes:
+      keys: raw keys (n, 2), from which `Env.sample_noise` gives the training episodes' ξ.
+      radius: K, the bound on the parameters' norm that was fixed before training.
+    """
+
+    keys: Any
+    radius: float = static(0.0)
+
+
 class Policy(struct.PyTreeNode):
     """A pytree that states what it observes, and maps observations to actions in [-1, 1].
 
     Subclasses define `step`, and optionally `init`, or `levels` with `features` and `head`.
+    Trained arrays belong in a field named `params`.
 
     Attributes:
       image_size: the side of the frames that it expects; None accepts any.
@@ -26,6 +39,7 @@ class Policy(struct.PyTreeNode):
         first, so three RGB frames are uint8 (H, W, 9).
       observes: `pixels`, or `state` for the environment's state vector.
       task: the task that it was trained on, if known.
+      training: its training draws, if known.
     """
 
     image_size: int | None = static(None)
@@ -33,11 +47,29 @@ class Policy(struct.PyTreeNode):
     frame_stack: int = static(3)
     observes: str = static("pixels")
     task: str | None = static(None)
+    training: TrainingDraws | None = struct.field(default=None, kw_only=True)
 
     @property
     def levels(self) -> tuple[str, ...]:
         """The levels of `features`, shallowest first. `head` takes the last."""
         return ()
+
+    @property
+    def differentiable(self) -> bool:
+        """If so, it also takes an image stack as floats on the same scale, 0 to 255."""
+        return True
+
+    @property
+    def one_at_a_time(self) -> bool:
+        """Whether it keeps memory outside its carry, so that its episodes cannot overlap."""
+        return False
+
+    def certified_constants(self, radius: float | None = None) -> dict[str, float]:
+        """Proven Lipschitz constants, among `L_enc`, `L_pi1` and `L_pi2`, with pixels in [0, 1].
+
+        With a `radius` they hold for all parameters up to that norm.
+        """
+        return {}
 
     def init(self, key: jax.Array) -> Any:
         """The carry at the start of an episode."""

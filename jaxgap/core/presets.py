@@ -21,7 +21,7 @@ FAST: dict[str, Any] = {
 }
 
 QUICK = FAST | {
-    "frames": 120_000,
+    "frames": 100_000,
     "image_size": 48,
     "shift_pad": 2,
     "encoder": "small",

@@ -13,6 +13,7 @@ from jaxgap.core import catalog
 from jaxgap.core.errors import JaxgapError, unknown
 
 KINDS = tuple(catalog.BUILT_IN)
+PLURALS = {"policies" if kind == "policy" else f"{kind}s": kind for kind in KINDS}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +46,13 @@ def entries(kind: str) -> list[Entry]:
     return list(_entries[kind].values())
 
 
+def names(kind: str) -> dict[str, str]:
+    """Each name of a kind, such as `tasks`, with its description."""
+    if (singular := PLURALS.get(kind.lower(), kind.lower())) not in KINDS:
+        raise unknown("list", kind, PLURALS)
+    return {entry.name: entry.description for entry in entries(singular)}
+
+
 def has(kind: str, name: str) -> bool:
     return _folded(name) in _entries[kind]
 
@@ -64,7 +72,9 @@ def register(kind: str, name: str, value: Any, description: str = "") -> None:
     kind = "agent" if kind == "method" else kind
     entries(kind)
     if not name.isascii() or not _folded(name).replace("_", "").isalnum():
-        raise JaxgapError(f"Cannot register {name!r}: use letters, digits, hyphens and underscores.")
+        raise JaxgapError(
+            f"Cannot register {name!r}: use letters, digits, hyphens and underscores."
+        )
     if has(kind, name) and isinstance(find(kind, name).source, str):
         raise JaxgapError(f"The {kind} {name!r} is built in. Register yours under another name.")
     _entries[kind][_folded(name)] = Entry(name.lower(), description, value)

@@ -1,5 +1,6 @@
 """How jaxgap runs JAX: compiler options, precision, the disk cache and keys."""
 
+import functools
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -19,8 +20,13 @@ def on_cpu() -> bool:
 
 def program(fn: Callable[..., Any], **jit_options: Any) -> Callable[..., Any]:
     """`jax.jit` for an outermost program, using the widest vector registers of a CPU."""
-    options = {"xla_cpu_prefer_vector_width": 512} if on_cpu() else None
-    return jax.jit(fn, compiler_options=options, **jit_options)
+
+    @functools.cache
+    def compiled() -> Callable[..., Any]:  # On first use, so that importing starts no backend.
+        options = {"xla_cpu_prefer_vector_width": 512} if on_cpu() else None
+        return jax.jit(fn, compiler_options=options, **jit_options)
+
+    return lambda *arguments: compiled()(*arguments)
 
 
 def once(tree: Any) -> Any:

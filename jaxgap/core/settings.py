@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
+import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from jaxgap.core import registry, values
@@ -71,8 +73,11 @@ class Settings:
     crop_size: int = _setting(0, 0, IMAGE_SIZES[1])
     crop_last_offset: bool = _setting(True)
 
+    parameter_radius: float = _setting(1000.0, 1e-6)
+
     shifts: tuple[str, ...] = _free(SYNTHETIC_SHIFTS)
     episodes: int = _free(100, 1, MAX_EPISODES)
+    bounds: bool = _free(True)
     eval_every_steps: int = _free(25_000)
     eval_episodes: int = _free(10, 1, MAX_EPISODES)
     log_every_steps: int = _free(1000, 1)
@@ -107,11 +112,12 @@ class Settings:
         return {f.name: getattr(self, f.name) for f in fields if f.metadata["identity"]}
 
 
-_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Settings)} | {"agent_steps": 0}
+_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Settings)} | {
+    "agent_steps": 0
+}
 _NAMED = {
     "task": "task",
     "agent": "agent",
-    "preset": "preset",
     "encoder": "encoder",
     "augmentation": "augmentation",
     "strong_augmentation": "augmentation",
@@ -148,14 +154,33 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def read_config(file: str | Path | None) -> dict[str, Any]:
+    """Reads a TOML file of settings."""
+    if file is None:
+        return {}
+    try:
+        return tomllib.loads(Path(file).expanduser().read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise JaxgapError(f"The config file {file} does not exist.") from None
+    except ValueError as error:
+        raise JaxgapError(f"{file} is not TOML in UTF-8: {error}.") from None
+
+
+def restore(stored: Mapping[str, Any]) -> Settings:
+    """Settings as a folder recorded them. No preset or default of today's changes them."""
+    return Settings(**parse(stored))
+
+
 def resolve(**overrides: Any) -> Settings:
     """Applies, from low to high: the preset, the agent, the task and `overrides`."""
     chosen = parse(overrides)
     preset, agent, task = (
-        registry.find(kind, chosen.get(kind, _DEFAULTS[kind])).load()
+        registry.find(kind, chosen.get(kind, _DEFAULTS[kind]))
         for kind in ("preset", "agent", "task")
     )
-    merged = merge(preset, agent.defaults(_DEFAULTS | preset), task.defaults, chosen)
+    base = parse(preset.load())
+    layers = base, agent.load().defaults(_DEFAULTS | base), task.load().defaults, chosen
+    merged = merge(*layers) | {"preset": preset.name}
     if "agent_steps" in merged:
         repeat = merged.get("action_repeat", _DEFAULTS["action_repeat"])
         check_range("agent_steps", merged["agent_steps"], 1)

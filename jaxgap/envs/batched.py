@@ -25,8 +25,7 @@ def over_batch(fn: Callable[..., Any], shared: int = 1) -> Callable[..., Any]:
         return jax.vmap(functools.partial(fn, *arguments[:shared]))(*arguments[shared:])
 
     mapped.__name__ = fn.__name__
-    compiled = functools.cache(lambda: program(mapped))  # Importing must not start a backend.
-    return lambda *arguments: compiled()(*arguments)
+    return program(mapped)
 
 
 def _draw(world: World, state: State, look: Any) -> jax.Array:
@@ -36,6 +35,7 @@ def _draw(world: World, state: State, look: Any) -> jax.Array:
 _sample_noise, _init = over_batch(Env.sample_noise), over_batch(Env.init)
 _step, _look, _finish = map(over_batch, (Env.step_with_inputs, Env.look, Env.finish))
 _draw_all = over_batch(_draw)
+_vectors = program(lambda states: states.vector)
 
 
 def _only(env: Env, *hooks: str) -> Env:
@@ -57,11 +57,16 @@ def step(
     return _step(_only(env, "model", "reward"), states, actions, noise)
 
 
-def render(env: Env, states: State) -> jax.Array:
-    frames = _draw_all(env.world, states, _look(_only(env, "appearance"), states))
+def look(env: Env, states: State) -> Any:
+    return _look(_only(env, "appearance"), states)
+
+
+def render(env: Env, states: State, looks: Any = None) -> jax.Array:
+    """Draws each state. `looks` replaces the appearances that the shift would give."""
+    frames = _draw_all(env.world, states, look(env, states) if looks is None else looks)
     return _finish(env, states, frames) if env.shift.overrides("pixels") else frames
 
 
 def observe(env: Env, policy: Policy, states: State) -> jax.Array:
     """The newest frame of what `policy` observes."""
-    return states.vector if policy.observes == "state" else render(env, states)
+    return _vectors(states) if policy.observes == "state" else render(env, states)

@@ -58,6 +58,11 @@ class Env(struct.PyTreeNode):
         lo, hi = self.world.reward_range
         return lo * self.action_repeat, hi * self.action_repeat
 
+    @classmethod
+    def of(cls, world: World, episode_steps: int, task: str = "custom") -> Self:
+        """An unshifted environment around any `World`, such as a `LinearWorld` of your own."""
+        return cls(world, shifts.Shifts(), task, episode_steps)
+
     def with_shift(self, shift: str | shifts.Shift, assets: str | Path | None = None) -> Self:
         """The twin of this environment under `shift`, which replaces any that it has.
 
@@ -142,6 +147,18 @@ class Env(struct.PyTreeNode):
         look = self.shift.apply("appearance", state.shift, base, state.t)
         return self.finish(state, self.world.draw(state, look))
 
+    def render_smooth(self, state: State) -> jax.Array:
+        """`render` as floats on the same scale, with derivatives that see silhouettes move.
+
+        A rasterised image is constant almost everywhere. Its derivative in each entry of `qpos` is
+        therefore taken as the central difference over the step that moves the picture one pixel.
+        """
+        frozen, still = jax.lax.stop_gradient((self, state))
+        steps = frozen.world.pixel_steps(still)
+        return (
+            self.render(state) if steps is None else _with_slopes(state.qpos, frozen, still, steps)
+        )
+
     def from_dm_control(self, physics: Any, key: jax.Array | None = None) -> State:
         """The state of a live `dm_control` physics. `key` seeds the draws of shifts."""
         qpos, qvel, fields, frames = self.world.read_dm_control(physics)  # type: ignore[attr-defined]
@@ -163,13 +180,27 @@ class Env(struct.PyTreeNode):
             raise JaxgapError(f"The policy is for {policy.task}, and cannot act in {self.task}.")
 
 
+@jax.custom_jvp
+def _with_slopes(qpos: jax.Array, env: Env, state: State, steps: jax.Array) -> jax.Array:
+    return env.render(state.replace(qpos=qpos)).astype(jnp.float32)
+
+
+@_with_slopes.defjvp
+def _(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    qpos, env, state, steps = primals
+    nudged = qpos + jnp.concatenate([jnp.diag(steps), -jnp.diag(steps)]) / 2
+    frames = jax.vmap(_with_slopes, (0, None, None, None))(nudged, env, state, steps)
+    ahead, behind = jnp.split(frames, 2)
+    return _with_slopes(*primals), jnp.tensordot(tangents[0] / steps, ahead - behind, 1)
+
+
 def make(
     task: str,
     image_size: int = 84,
     action_repeat: int | None = None,
     physics: str = "native",
     *,
-    episode_frames: int = 1000,
+    episode_frames: int | None = None,
     actuator_noise: float = 0.0,
     **options: Any,
 ) -> Env:
@@ -180,12 +211,17 @@ def make(
       image_size: the side of a frame in pixels.
       action_repeat: frames per agent step; by default the task's own.
       physics: `native` for MuJoCo's C engine, or `mjx` to stay on the device.
-      episode_frames: the time limit; a multiple of the action repeat.
+      episode_frames: the time limit, by default the task's own; a multiple of the action repeat.
       actuator_noise: the standard deviation of Gaussian noise on each action.
       **options: `camera` (an id) and `effects` (a `jaxgap.render.Effects`).
     """
     entry = registry.find("task", task)
     check_range("image_size", image_size, *IMAGE_SIZES)
+    episode_frames = (
+        entry.load().defaults.get("episode_frames", 1000)
+        if episode_frames is None
+        else episode_frames
+    )
     check_range("episode_frames", episode_frames, 1, 100_000)
     check_range("actuator_noise", actuator_noise, 0, math.inf)
     if action_repeat is not None:
@@ -202,7 +238,7 @@ def make(
             f"action_repeat ({world.action_repeat}) must divide episode_frames ({episode_frames}), "
             "or returns would not be comparable. Change one of them."
         )
-    return Env(world, shifts.Shifts(), entry.name, episode_frames // world.action_repeat)
+    return Env.of(world, episode_frames // world.action_repeat, entry.name)
 
 
 def from_settings(settings: Settings) -> Env:

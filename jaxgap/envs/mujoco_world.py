@@ -74,7 +74,9 @@ class MujocoWorld(World):
             raise unknown("physics", physics, ("native", "mjx"))
         repeat = action_repeat or task.action_repeat
         renderer = _renderer(task, image_size, camera, effects or Effects())
-        return cls(renderer, task, _engine(renderer.layout, task, repeat, physics), repeat, actuator_noise)
+        return cls(
+            renderer, task, _engine(renderer.layout, task, repeat, physics), repeat, actuator_noise
+        )
 
     @property
     def model(self) -> mujoco.MjModel:
@@ -95,6 +97,27 @@ class MujocoWorld(World):
     @property
     def appearance(self) -> Appearance:
         return self.renderer.appearance
+
+    @property
+    def sparse(self) -> bool:
+        return self.task.clearance is not None
+
+    def model_fields(self, names: tuple[str, ...]) -> Fields:
+        known = (name for name in names if hasattr(self.model, name))
+        return {name: jnp.asarray(getattr(self.model, name), jnp.float32) for name in known}
+
+    def reward_change(self, inputs: np.ndarray, others: np.ndarray) -> np.ndarray:
+        moved = np.abs(others - inputs)
+        if self.task.clearance is not None:
+            # The sum bounds every norm that a clearance uses. The margin covers float32 rounding.
+            reach = moved.sum(-1)
+            return 1.0 * ((reach > 0) & (reach + 1e-6 >= np.abs(self.task.clearance(inputs))))
+        if self.task.slopes is not None:
+            return np.minimum(moved @ self.task.slopes, 1.0)
+        return super().reward_change(inputs, others)
+
+    def pixel_steps(self, state: State) -> jax.Array:
+        return self.renderer.pixel_steps(state.qpos, state.fields)
 
     def sample_start(self, key: jax.Array) -> tuple[jax.Array, jax.Array, Fields]:
         def on_host(words: Any) -> Start:
@@ -135,7 +158,9 @@ class MujocoWorld(World):
         if any(getattr(live, n) != getattr(model, n) for n in ("nq", "nu", "ngeom", "nsite")):
             raise JaxgapError("This physics belongs to another domain than the environment's task.")
         per_episode = self.task.start(model, np.random.default_rng(0))[2]
-        changed = [n for n in _COPIED_FIELDS if not np.allclose(getattr(live, n), getattr(model, n))]
+        changed = [
+            n for n in _COPIED_FIELDS if not np.allclose(getattr(live, n), getattr(model, n))
+        ]
         fields = {name: getattr(live, name) for name in (*per_episode, *changed)}
         frames = round(physics.data.time / (model.opt.timestep * self.task.substeps))
         arrays = physics.data.qpos, physics.data.qvel, fields

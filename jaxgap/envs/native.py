@@ -56,7 +56,9 @@ class NativeEngine:
             return np.concatenate(parts)
         nq, nv = self.model.nq, self.model.nv
         broken = ~np.isfinite(inputs).all(axis=1)
-        inputs = np.where(broken[:, None], np.r_[self.model.qpos0, np.zeros(inputs.shape[1] - nq)], inputs)
+        inputs = np.where(
+            broken[:, None], np.r_[self.model.qpos0, np.zeros(inputs.shape[1] - nq)], inputs
+        )
         with self._lock:
             batch = self._batch(len(inputs), tuple(fields))
             batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE.value)
@@ -88,7 +90,9 @@ class NativeEngine:
         widths = np.diagonal(pairs[:, 0] - pairs[:, 1], axis1=1, axis2=2)
         repeated = {name: np.repeat(value, 2 * size, axis=0) for name, value in fields.items()}
         outputs = self.simulate(pairs.reshape(-1, size), repeated).reshape(rows, 2, size, -1)
-        return (outputs[:, 0] - outputs[:, 1]).swapaxes(1, 2) / np.maximum(widths, step / 2)[:, None]
+        return (outputs[:, 0] - outputs[:, 1]).swapaxes(1, 2) / np.maximum(widths, step / 2)[
+            :, None
+        ]
 
     def _new_batch(self, rows: int, field_names: tuple[str, ...]) -> Batch:
         batch = Batch(self.model, rows, nthread=1 if rows < 2 * _ROWS_PER_THREAD else 0)
@@ -97,7 +101,11 @@ class NativeEngine:
         return batch
 
     def _on_host(
-        self, fn: Callable[..., np.ndarray], shape: tuple[int, ...], inputs: jax.Array, fields: Fields
+        self,
+        fn: Callable[..., np.ndarray],
+        shape: tuple[int, ...],
+        inputs: jax.Array,
+        fields: Fields,
     ) -> jax.Array:
         """Calls `fn` once for all the rows of any number of `vmap`s."""
 
@@ -113,4 +121,6 @@ class NativeEngine:
             return result.reshape(*lead, *shape).astype(inputs.dtype)
 
         result = jax.ShapeDtypeStruct(shape, inputs.dtype)
-        return jnp.asarray(jax.pure_callback(flat, result, inputs, fields, vmap_method="broadcast_all"))
+        return jnp.asarray(
+            jax.pure_callback(flat, result, inputs, fields, vmap_method="broadcast_all")
+        )

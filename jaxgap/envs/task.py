@@ -29,7 +29,9 @@ class Probe(NamedTuple):
         """The position of the number in the flattened `MjData` field."""
         if self.field in ("qpos", "qvel"):
             joint = model.joint(self.name)
-            return int((joint.qposadr if self.field == "qpos" else joint.dofadr)[0]) + self.component
+            return (
+                int((joint.qposadr if self.field == "qpos" else joint.dofadr)[0]) + self.component
+            )
         owner = getattr(model, _KINDS.get(self.field, self.field.split("_")[0]))(self.name)
         if self.field == "sensordata":
             return int(owner.adr[0]) + self.component
@@ -49,7 +51,9 @@ class Task:
       reward: from the probes' values to a reward in [0, 1], in `jax.numpy`.
       substeps: physics steps per frame.
       action_repeat: frames per agent step, unless the user chooses.
-      sparse: whether the reward jumps, and so has no Lipschitz constant.
+      slopes: for a continuous reward, a proven bound on its slope in each probe.
+      clearance: for a reward that jumps, from NumPy rows of probe values to a number that is zero
+        where it jumps, and changes by no more than the sum of the probes' changes.
     """
 
     spec: Callable[[], mujoco.MjSpec]
@@ -58,7 +62,8 @@ class Task:
     reward: Callable[[jax.Array], jax.Array]
     substeps: int = 1
     action_repeat: int = 4
-    sparse: bool = False
+    slopes: tuple[float, ...] | None = None
+    clearance: Callable[[np.ndarray], np.ndarray] | None = None
 
     @property
     def defaults(self) -> Mapping[str, Any]:
@@ -101,3 +106,8 @@ def without_contact(model: mujoco.MjModel, propose: Callable[[], np.ndarray]) ->
 def bell(x: jax.Array, margin: float) -> jax.Array:
     """1 at x = 0, falling as a Gaussian to 0.1 at |x| = margin."""
     return jnp.exp(np.log(0.1) * (x / margin) ** 2)
+
+
+def bell_slope(margin: float) -> float:
+    """The steepest slope of `bell`."""
+    return float(np.sqrt(2 * np.log(10) / np.e) / margin)

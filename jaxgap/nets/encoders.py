@@ -62,7 +62,9 @@ class ConvEncoder(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
         x = (images - self.offset).astype(self.dtype)
-        init = (nn.initializers.delta_orthogonal if self.centre_tap else nn.initializers.orthogonal)(_GAIN)
+        init = (
+            nn.initializers.delta_orthogonal if self.centre_tap else nn.initializers.orthogonal
+        )(_GAIN)
         for index, (channels, size, stride) in enumerate(self.layers):
             if min(x.shape[1:3]) < size:
                 raise JaxgapError(
@@ -76,7 +78,12 @@ class ConvEncoder(nn.Module):
                 x = _as_matmul(x, kernel, stride) + bias
             else:
                 layout = "NHWC", "HWIO", "NHWC"
-                x = jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, layout) + bias
+                x = (
+                    jax.lax.conv_general_dilated(
+                        x, kernel, (stride,) * 2, "VALID", None, None, layout
+                    )
+                    + bias
+                )
             if self.final_relu or index < len(self.layers) - 1:
                 x = nn.relu(x)
         return x

@@ -6,6 +6,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+NORM_EPSILON = 1e-5
+
 
 def _dense(size: int, dtype: Any, name: str) -> nn.Dense:
     return nn.Dense(size, kernel_init=nn.initializers.orthogonal(), dtype=dtype, name=name)
@@ -20,7 +22,7 @@ class Projection(nn.Module):
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
         x = _dense(self.size, self.dtype, "linear")(features).astype(jnp.float32)
-        return jnp.tanh(nn.LayerNorm(epsilon=1e-5, use_fast_variance=False, name="norm")(x))
+        return jnp.tanh(nn.LayerNorm(epsilon=NORM_EPSILON, use_fast_variance=False, name="norm")(x))
 
 
 class Mlp(nn.Module):

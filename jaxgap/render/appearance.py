@@ -10,6 +10,12 @@ from jax.typing import ArrayLike
 from jaxgap.core.errors import unknown
 
 _TEXTURE_ROWS = ("rgb1", "rgb2", "markrgb")
+_FACTOR_FIELDS = {
+    "body": ("material_rgb",),
+    "camera": ("camera_offset", "camera_rotation"),
+    "light": ("light_ambient", "light_diffuse", "light_specular"),
+}
+FACTORS = ("sky", "floor", *_FACTOR_FIELDS)
 
 
 class Appearance(struct.PyTreeNode):
@@ -39,7 +45,9 @@ class Appearance(struct.PyTreeNode):
     def with_material(self, name: str, rgb: ArrayLike) -> Self:
         """Recolours the material with this MJCF name."""
         row = _index("material", name, self.materials)
-        return self.replace(material_rgb=jnp.asarray(self.material_rgb).at[row].set(jnp.asarray(rgb)))
+        return self.replace(
+            material_rgb=jnp.asarray(self.material_rgb).at[row].set(jnp.asarray(rgb))
+        )
 
     def with_texture(self, name: str, **colors: ArrayLike) -> Self:
         """Sets any of `rgb1`, `rgb2` and `markrgb` of the texture with this MJCF name."""
@@ -48,6 +56,14 @@ class Appearance(struct.PyTreeNode):
             row = _index("texture colour", color, _TEXTURE_ROWS)
             table = table.at[texture, row].set(jnp.asarray(rgb))
         return self.replace(texture_rgb=table)
+
+    def with_factor(self, factor: str, other: Self) -> Self:
+        """Takes one of `FACTORS` from `other`."""
+        if factor in ("sky", "floor"):
+            taken = jnp.array([(name == "skybox") == (factor == "sky") for name in self.textures])
+            table = jnp.where(taken[:, None, None], other.texture_rgb, self.texture_rgb)
+            return self.replace(texture_rgb=table)
+        return self.replace(**{name: getattr(other, name) for name in _FACTOR_FIELDS[factor]})
 
 
 def _index(kind: str, name: str, names: tuple[str, ...]) -> int:

@@ -110,7 +110,11 @@ class Pose:
         travel = qpos[at] - model.qpos0[at]
         if kind == _Joint.mjJNT_SLIDE:
             return Frame(frame.pos + apply(frame.rot, axis) * travel, frame.rot)
-        turn = from_quaternion(qpos[at : at + 4]) if kind == _Joint.mjJNT_BALL else _about(axis, travel)
+        turn = (
+            from_quaternion(qpos[at : at + 4])
+            if kind == _Joint.mjJNT_BALL
+            else _about(axis, travel)
+        )
         anchor = model.jnt_pos[joint]
         return frame.child(anchor - apply(turn, anchor), turn)
 

@@ -67,6 +67,11 @@ class Layout:
     items: tuple[Item, ...]
     sky: int | None
 
+    @property
+    def pitch(self) -> float:
+        """The width of a pixel at a depth of one metre."""
+        return 2 * float(np.tan(np.radians(self.model.cam_fovy[self.camera]) / 2)) / self.size
+
 
 def build_layout(model: mujoco.MjModel, camera: int, size: int, effects: Effects) -> Layout:
     """Lists what OpenGL would draw with MuJoCo's default options, and refuses the rest by name."""
@@ -108,7 +113,9 @@ def _item(model: mujoco.MjModel, kind: str, index: int, mirrored: bool) -> Item 
     if material >= 0:
         texture = int(model.mat_texid[material, mujoco.mjtTextureRole.mjTEXROLE_RGB])
         reflectance = 0.0 if mirrored else float(model.mat_reflectance[material])
-    item = Item(kind, index, shape, int(material), rgba if own else None, alpha, texture, reflectance)
+    item = Item(
+        kind, index, shape, int(material), rgba if own else None, alpha, texture, reflectance
+    )
     if shape == PLANE and model.geom_size[index, :2].min() <= 0:
         _refuse(model, kind, index, "it is an infinite plane; give it a size")
     if texture >= 0 and not (item.is_ground and model.tex_type[texture] == 0):

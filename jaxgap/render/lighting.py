@@ -47,13 +47,19 @@ def _reflected(light: Light, point: Vec, normal: Vec, to_eye: Vec, material: Mat
         to_light = offset * (1.0 / distance)
         cosine = -to_light.dot(light.direction)
         constant, linear, quadratic = light.attenuation
-        falloff = constant + distance * (linear + distance * quadratic) if linear or quadratic else constant
+        falloff = (
+            constant + distance * (linear + distance * quadratic)
+            if linear or quadratic
+            else constant
+        )
         beam = _power(cosine, light.exponent) / falloff
         strength = jnp.where(cosine >= math.cos(light.cutoff), beam, 0.0)
     facing = normal.dot(to_light)
     gloss = _power(normal.dot((to_light + to_eye).unit()), material.shininess * 128)
     highlight = light.specular * jnp.where(facing > 0, gloss * material.specular, 0.0)
-    return (material.rgb * (light.ambient + light.diffuse * jnp.maximum(facing, 0.0)) + highlight) * strength
+    return (
+        material.rgb * (light.ambient + light.diffuse * jnp.maximum(facing, 0.0)) + highlight
+    ) * strength
 
 
 def passes(

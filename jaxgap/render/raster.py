@@ -5,7 +5,6 @@ at its centre; the other solids are shaded per sample.
 """
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 
 import jax
@@ -28,8 +27,7 @@ Textures = Mapping[int, tuple[textures.Mipmap, jax.Array]]
 
 def _rays(layout: Layout, scene: Scene) -> tuple[tuple[Vec, Vec, Vec], Vec]:
     """Rays through pixel centres with their change per pixel, and unit rays (samples, pixels)."""
-    size, model = layout.size, layout.model
-    pitch = 2 * math.tan(math.radians(model.cam_fovy[layout.camera]) / 2) / size
+    size, model, pitch = layout.size, layout.model, layout.pitch
     row, column = np.divmod(np.arange(size * size), size)
     x, y = (column + 0.5 - size / 2) * pitch, (size / 2 - row - 0.5) * pitch
     multisampled = layout.effects.multisampling and model.vis.quality.offsamples > 1

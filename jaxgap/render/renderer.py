@@ -10,11 +10,14 @@ import mujoco
 import numpy as np
 from flax import struct
 
+from jaxgap.core.runtime import on_cpu
 from jaxgap.render.appearance import Appearance
 from jaxgap.render.layout import Effects, Layout, build_layout
 from jaxgap.render.raster import rasterize
 from jaxgap.render.scene import build_scene
+from jaxgap.render.shapes import PLANE
 from jaxgap.render.textures import Mipmap, build_mipmap, palette_and_weights
+from jaxgap.render.vec import to_local
 
 
 class Renderer(struct.PyTreeNode):
@@ -37,13 +40,19 @@ class Renderer(struct.PyTreeNode):
         model = spec.copy().compile()
         layout = build_layout(model, camera, size, effects or Effects())
         palette, weights = palette_and_weights(spec)
-        mipmaps = {i.texture: build_mipmap(weights[i.texture]) for i in layout.items if i.texture >= 0}
+        mipmaps = {
+            i.texture: build_mipmap(weights[i.texture]) for i in layout.items if i.texture >= 0
+        }
         if layout.sky is not None:
             # No pixel reads a level whose texels span less than half of the narrowest pixel.
             half = math.tan(math.radians(model.cam_fovy[camera]) / 2)
-            mipmaps[layout.sky] = build_mipmap(weights[layout.sky], 2 * size * (1 + 2 * half**2) / half)
+            mipmaps[layout.sky] = build_mipmap(
+                weights[layout.sky], 2 * size * (1 + 2 * half**2) / half
+            )
         lights = {
-            f"light_{part}": np.vstack([getattr(model.vis.headlight, part), getattr(model, f"light_{part}")])
+            f"light_{part}": np.vstack(
+                [getattr(model.vis.headlight, part), getattr(model, f"light_{part}")]
+            )
             for part in ("ambient", "diffuse", "specular")
         }
         appearance = Appearance(
@@ -67,6 +76,29 @@ class Renderer(struct.PyTreeNode):
         arguments = self, jnp.asarray(qpos), dict(fields or {}), appearance or self.appearance
         return _draw(*jax.lax.stop_gradient(arguments))
 
+    def pixel_steps(self, qpos: jax.Array, fields: Mapping[str, jax.Array]) -> jax.Array:
+        """For each entry of `qpos`, the change that moves the fastest thing in view one pixel."""
+
+        def landmarks(qpos: jax.Array) -> tuple[jax.Array, jax.Array]:
+            """Points on each solid, and on the scenery, in the camera's frame; and their depth."""
+            scene = build_scene(self.layout, qpos, fields, self.appearance)
+            bodies = [solid for solid in scene.solids if solid.item.shape != PLANE]
+            points = [solid.center for solid in scene.solids if solid.item.shape == PLANE]
+            for solid in bodies:
+                x, y, z = solid.size
+                reach = solid.axes[2] * (x + jnp.maximum(y, z))
+                points += [
+                    solid.center + reach,
+                    solid.center - reach,
+                    solid.center + solid.axes[0] * x,
+                ]
+            depth = sum(-solid.center.dot(scene.camera[2]) for solid in bodies) / len(bodies)
+            return jnp.array([list(to_local(scene.camera, point)) for point in points]), depth
+
+        velocities, depth = jax.jacfwd(landmarks, has_aux=True)(jnp.asarray(qpos))
+        speed = jnp.linalg.norm(velocities, axis=1).max(0) / jnp.abs(depth)
+        return jnp.minimum(self.layout.pitch / speed, 0.5)
+
 
 def _draw_one(
     renderer: Renderer, qpos: jax.Array, fields: dict[str, jax.Array], appearance: Appearance
@@ -80,5 +112,4 @@ def _draw_one(
 def _draw(*arguments: object) -> jax.Array:
     # On CPU a batch is drawn frame by frame: one frame's samples stay in cache, and a frame's
     # bits do not depend on the batch's size.
-    on_cpu = jax.default_backend() == "cpu"
-    return (jax.custom_batching.sequential_vmap(_draw_one) if on_cpu else _draw_one)(*arguments)  # type: ignore[arg-type]
+    return (jax.custom_batching.sequential_vmap(_draw_one) if on_cpu() else _draw_one)(*arguments)  # type: ignore[arg-type]

@@ -88,7 +88,9 @@ def _lights(layout: Layout, pose: Pose, camera: Frame, look: Appearance) -> Iter
     model = layout.model
 
     def colors(row: int) -> Iterator[Vec]:
-        return (Vec.of(c[row]) for c in (look.light_ambient, look.light_diffuse, look.light_specular))
+        return (
+            Vec.of(c[row]) for c in (look.light_ambient, look.light_diffuse, look.light_specular)
+        )
 
     if model.vis.headlight.active:
         yield Light(Vec(0.0, 0.0, 0.0), Vec.of(-camera.rot[:, 2]), *colors(0))

@@ -49,7 +49,8 @@ def _pick(number: Scalar, trees: Mapping[int, Any]) -> Any:
         others = {
             n: value
             for n, value in zip(trees, values, strict=True)
-            if value is not chosen and not (isinstance(value, float) and isinstance(chosen, float) and value == chosen)
+            if value is not chosen
+            and not (isinstance(value, float) and isinstance(chosen, float) and value == chosen)
         }
         if len(others) > _MAX_SELECTS and not jnp.ndim(chosen):  # A look-up is cheaper from here.
             table = jnp.stack([others.get(n, chosen) for n in range(max(trees) + 1)])
@@ -79,7 +80,11 @@ def shade(lights: Sequence[lighting.Light], solids: Mapping[int, Solid], sight: 
         for shape, (numbers, (center, axes, size)) in groups.items():
             own = SHAPES[shape].normal(point - center, axes, size)
             chosen = sum(sight.number == n for n in numbers) > 0
-            normal = own if normal is None else own.map(lambda a, b, c=chosen: jnp.where(c, a, b), normal)
+            normal = (
+                own
+                if normal is None
+                else own.map(lambda a, b, c=chosen: jnp.where(c, a, b), normal)
+            )
         assert normal is not None
         return once(normal).unit()
 
@@ -87,6 +92,8 @@ def shade(lights: Sequence[lighting.Light], solids: Mapping[int, Solid], sight: 
         return lighting.passes(lights, sight.point, normal_at(point), -sight.ray, material)
 
     normal, offset = normal_at(sight.point), (sight.centre - sight.ray) * sight.depth
-    slide = offset - sight.ray * (offset.dot(normal) / jnp.minimum(sight.ray.dot(normal), -_GRAZING))
+    slide = offset - sight.ray * (
+        offset.dot(normal) / jnp.minimum(sight.ray.dot(normal), -_GRAZING)
+    )
     colors, changes = jax.jvp(colors_at, (sight.point,), (once(slide),))
     return [(color + change).clip(0.0, 1.0) for color, change in zip(colors, changes, strict=True)]

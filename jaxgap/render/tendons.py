@@ -58,4 +58,6 @@ def limit_impedance(model: mujoco.MjModel, tendon: int, length: jax.Array) -> ja
     x = jnp.clip(excess / width, 0, 1)
     rising = x**power / midpoint ** (power - 1)
     y = jnp.where(x < midpoint, rising, 1 - (1 - x) ** power / (1 - midpoint) ** (power - 1))
-    return jnp.where((excess > 0) & bool(model.tendon_limited[tendon]), least + y * (most - least), 0)
+    return jnp.where(
+        (excess > 0) & bool(model.tendon_limited[tendon]), least + y * (most - least), 0
+    )

@@ -134,12 +134,17 @@ def sample_cube(mipmap: Mipmap, palette: jax.Array, ray: Vec, right: Vec, down: 
 
     def on_face(v: Vec) -> Vec:
         """OpenGL's cube-map convention: two coordinates on the face, then the major axis."""
-        return Vec(by_axis(-sign * v.z, v.x, sign * v.x), by_axis(-v.y, sign * v.z, -v.y), sign * by_axis(*v))
+        return Vec(
+            by_axis(-sign * v.z, v.x, sign * v.x),
+            by_axis(-v.y, sign * v.z, -v.y),
+            sign * by_axis(*v),
+        )
 
     at = on_face(ray)
     s, t = at.x / at.z, at.y / at.z
     changes = [
-        ((d.x - s * d.z) * 0.5 / at.z, (d.y - t * d.z) * 0.5 / at.z) for d in map(on_face, (right, down))
+        ((d.x - s * d.z) * 0.5 / at.z, (d.y - t * d.z) * 0.5 / at.z)
+        for d in map(on_face, (right, down))
     ]
     face = by_axis(0, 2, 4) + (sign < 0)
     return _trilinear(mipmap, palette, face, (0.5 * s + 0.5, 0.5 * t + 0.5), *changes)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgap.core.policy import Policy, UniformPolicy, first_stack, push_frame
+from jaxgap.core.runtime import raw_key
 from jaxgap.envs import Env, State, batched
 from jaxgap.envs.state import StepNoise
 from jaxgap.training.replay import Row
@@ -83,9 +84,17 @@ class Collector:
         state = _fresh((self.env, self.key), np.arange(self.count), zeros)
         frame = batched.render(self.env, state)
         reward = np.zeros(self.count, np.float32)
-        before = CollectorState(state, first_stack(frame, self.frame_stack), jnp.asarray(zeros - 1), jnp.asarray(reward))
+        before = CollectorState(
+            state, first_stack(frame, self.frame_stack), jnp.asarray(zeros - 1), jnp.asarray(reward)
+        )
         action = np.zeros((self.count, self.env.action_size), np.float32)
         return _record_all(before, state, frame, action, reward)
+
+    def keys_used(self, now: CollectorState) -> np.ndarray:
+        """The raw key of every episode begun so far, earliest first."""
+        last = np.asarray(now.episode)
+        episodes, indices = np.nonzero(np.arange(last.max() + 1)[:, None] <= last)
+        return np.asarray(raw_key(jax.vmap(episode_key, (None, 0, 0))(self.key, indices, episodes)))
 
     def advance(
         self, now: CollectorState, policy: Policy, explore: bool

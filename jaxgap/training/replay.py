@@ -30,19 +30,17 @@ class Replay(NamedTuple):
 
     Attributes:
       count: rows ever added.
-      first: the oldest row that was ever loaded; earlier ones are absent even if they would fit.
       newest: the row number and environment of the latest entry that ends a transition.
     """
 
     rows: Row
     count: jax.Array
-    first: jax.Array
     newest: jax.Array
 
 
 def empty(example: Row, capacity: int) -> Replay:
     rows = jax.tree.map(lambda x: jnp.zeros((capacity, *x.shape), x.dtype), example)
-    return Replay(rows, jnp.int32(0), jnp.int32(0), jnp.zeros(2, jnp.int32))
+    return Replay(rows, jnp.int32(0), jnp.zeros(2, jnp.int32))
 
 
 def add(replay: Replay, row: Row) -> Replay:
@@ -65,15 +63,17 @@ def _read(array: jax.Array, row: jax.Array, env: jax.Array) -> jax.Array:
     return array.at[row % len(array), env].get(mode="clip")
 
 
-def sample_windows(replay: Replay, key: jax.Array, size: int, length: int, frame_stack: int) -> Window:
+def sample_windows(
+    replay: Replay, key: jax.Array, size: int, length: int, frame_stack: int
+) -> Window:
     """Draws windows whose first entry is uniform over the entries that end a transition.
 
     Each sample takes the first such entry among `_DRAWS` draws, so no loop is needed. The chance
     that none is, and the newest stands in, is below 1e-8 for episodes of ten steps or more.
     """
     t = replay.rows.t
-    oldest = jnp.maximum(replay.first, replay.count - len(t))
-    oldest = jnp.where(oldest > 0, oldest + frame_stack, 0)  # Its stack must still be held.
+    # Once the ring has wrapped, the oldest rows serve only as the earlier frames of stacks.
+    oldest = jnp.where(replay.count > len(t), replay.count - len(t) + frame_stack, 0)
     row_key, env_key = jax.random.split(key)
     rows = jax.random.randint(row_key, (size, _DRAWS), oldest, replay.count)
     envs = jax.random.randint(env_key, (size, _DRAWS), 0, t.shape[1])

@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 
 from jaxgap.core.errors import JaxgapError
-from jaxgap.core.policy import Policy
 from jaxgap.core.runtime import program, stream
 from jaxgap.core.settings import Settings
 from jaxgap.envs import Env
@@ -47,7 +46,9 @@ def replay_rows(settings: Settings) -> int:
     if settings.replay_steps:
         return settings.replay_steps // settings.num_envs
     rounds = math.ceil(settings.agent_steps / settings.num_envs)
-    return rounds + math.ceil(rounds * settings.action_repeat / settings.episode_frames) + 2
+    resets = math.ceil(rounds * settings.action_repeat / settings.episode_frames)
+    # The spare rows are for simulations that break; `round` stops a run that would exceed them.
+    return rounds + resets + rounds // 100 + 16
 
 
 def updates_due(settings: Settings, agent_steps: int) -> int:
@@ -63,21 +64,25 @@ class Trainer:
     def __init__(self, agent: Any, env: Env):
         settings: Settings = agent.settings
         self.agent, self.settings, self._key = agent, settings, jax.random.key(settings.seed)
-        self.collector = Collector(env, stream(self._key, "train"), settings.num_envs, settings.frame_stack)
+        self.collector = Collector(
+            env, stream(self._key, "train"), settings.num_envs, settings.frame_stack
+        )
         self._update_key = stream(self._key, "update")
         self._learn = program(self._sample_and_update, donate_argnums=(0, 1))
         self._add = program(replays.add, donate_argnums=0)
         # A copy, because the updates that run beside the collector reuse their buffers.
         self._snapshot = program(lambda p: jax.tree.map(jnp.copy, agent.policy(p, training=True)))
 
-    def start(self) -> TrainState:
+    def start(self, saved_rows: int = 0) -> TrainState:
+        """The state before the first round, with room for a checkpoint of `saved_rows` rows."""
         learner = program(self.agent.init)(stream(self._key, "init"))
         collector, row = self.collector.start()
-        replay = self._add(replays.empty(row, replay_rows(self.settings)), row)
+        capacity = max(replay_rows(self.settings), 0 if self.settings.replay_steps else saved_rows)
+        replay = self._add(replays.empty(row, capacity), row)
         _, metrics = jax.eval_shape(self._update, learner, replay, self._update_key, 0)
         return TrainState(learner, no_totals(metrics), collector, replay, Counters())
 
-    def policy(self, state: TrainState) -> Policy:
+    def policy(self, state: TrainState) -> Any:
         return self.agent.policy(jax.tree.map(jnp.copy, state.learner.params))
 
     def round(self, state: TrainState, helper: Executor) -> tuple[TrainState, Tally]:
@@ -97,7 +102,7 @@ class Trainer:
             episodes=before.episodes + len(tally.returns),
             broken=before.broken + tally.broken,
         )
-        if counters.broken > 10 * self.settings.num_envs + counters.agent_steps // 10:
+        if counters.broken > 10 * self.settings.num_envs + counters.agent_steps // 200:
             raise JaxgapError(
                 f"{counters.broken} simulations ended in NaN. Either the task is unstable, or the "
                 "networks diverged; then lower learning_rate."
@@ -110,12 +115,16 @@ class Trainer:
         due = updates_due(self.settings, state.counters.agent_steps)
         for number in range(state.counters.updates, due):
             learner, totals = self._learn(learner, totals, state.replay, self._update_key, number)
-        return state._replace(learner=learner, totals=totals, counters=state.counters._replace(updates=due))
+        return state._replace(
+            learner=learner, totals=totals, counters=state.counters._replace(updates=due)
+        )
 
     def _update(self, learner: Any, replay: Replay, key: jax.Array, number: Any) -> Any:
         s = self.settings
         sample_key, update_key = jax.random.split(jax.random.fold_in(key, number))
-        batch = replays.sample(replay, sample_key, s.batch_size, s.frame_stack, s.n_step, s.discount)
+        batch = replays.sample(
+            replay, sample_key, s.batch_size, s.frame_stack, s.n_step, s.discount
+        )
         # As in DMC-GB, the whole burst after the warm-up counts as one agent step.
         step = s.warmup_steps + jnp.maximum(number + 1 - s.warmup_updates, 0)
         return self.agent.update(learner, batch, update_key, step)

@@ -1,9 +1,8 @@
 """A cup that must catch the ball tied to it."""
 
 import functools
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import mujoco
 import numpy as np
 
@@ -17,8 +16,9 @@ def _start(model: mujoco.MjModel, rng: np.random.Generator) -> Start:
     return qpos, np.zeros(model.nv), {}
 
 
-def _reward(inputs: jax.Array) -> jax.Array:
-    return (jnp.abs(inputs[:2] - inputs[2:]) < _CLEARANCE).all().astype(inputs.dtype)
+def _depth(inputs: Any) -> Any:
+    """How far inside the target the ball is."""
+    return _CLEARANCE - abs(inputs[..., :2] - inputs[..., 2:]).max(-1)
 
 
 CATCH = Task(
@@ -28,7 +28,7 @@ CATCH = Task(
         *(Probe("site_xpos", "target", axis) for axis in (0, 2)),
         *(Probe("xpos", "ball", axis) for axis in (0, 2)),
     ),
-    reward=_reward,
+    reward=lambda inputs: 1.0 * (_depth(inputs) > 0),
     substeps=10,
-    sparse=True,
+    clearance=_depth,
 )

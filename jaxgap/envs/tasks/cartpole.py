@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxgap.envs.task import Probe, Start, Task, bell, suite_spec
+from jaxgap.envs.task import Probe, Start, Task, bell, bell_slope, suite_spec
 
 
 def _hanging(model: mujoco.MjModel, rng: np.random.Generator) -> Start:
@@ -36,5 +36,6 @@ SWINGUP = Task(
     ),
     reward=_reward,
     action_repeat=8,
+    slopes=(1 / 2, bell_slope(2.0) / 2, bell_slope(5.0) / 2, 2 / 5),
 )
 BALANCE = dataclasses.replace(SWINGUP, start=_upright)

@@ -26,4 +26,5 @@ RUN = Task(
     _start,
     (Probe("sensordata", "torso_subtreelinvel"),),
     _reward,
+    slopes=(1 / 10,),
 )

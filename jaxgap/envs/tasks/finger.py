@@ -1,6 +1,7 @@
 """A finger that keeps a hinged body spinning."""
 
-import jax
+from typing import Any
+
 import mujoco
 import numpy as np
 
@@ -19,10 +20,17 @@ def _start(model: mujoco.MjModel, rng: np.random.Generator) -> Start:
     return without_contact(model, lambda: random_joints(model, rng)), np.zeros(model.nv), {}
 
 
-def _reward(inputs: jax.Array) -> jax.Array:
-    return (inputs[0] <= -15.0).astype(inputs.dtype)
+def _surplus(inputs: Any) -> Any:
+    """How much faster than 15 rad/s the body spins."""
+    return -inputs[..., 0] - 15.0
 
 
 SPIN = Task(
-    _spec, _start, (Probe("qvel", "hinge"),), _reward, substeps=2, action_repeat=2, sparse=True
+    spec=_spec,
+    start=_start,
+    probes=(Probe("qvel", "hinge"),),
+    reward=lambda inputs: 1.0 * (_surplus(inputs) >= 0),
+    substeps=2,
+    action_repeat=2,
+    clearance=_surplus,
 )

@@ -1,9 +1,8 @@
 """A two-link arm that must touch a target placed anew in each episode."""
 
 import functools
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import mujoco
 import numpy as np
 
@@ -25,9 +24,8 @@ def _start(model: mujoco.MjModel, rng: np.random.Generator) -> Start:
     return random_joints(model, rng), np.zeros(model.nv), {"geom_pos": geom_pos}
 
 
-def _reward(inputs: jax.Array, radius: float) -> jax.Array:
-    distance = jnp.linalg.norm(inputs[:2] - inputs[2:])
-    return (distance <= radius + _FINGER_RADIUS).astype(inputs.dtype)
+def _overlap(inputs: Any, radius: float) -> Any:
+    return radius + _FINGER_RADIUS - ((inputs[..., :2] - inputs[..., 2:]) ** 2).sum(-1) ** 0.5
 
 
 def _task(radius: float) -> Task:
@@ -35,8 +33,8 @@ def _task(radius: float) -> Task:
         spec=functools.partial(_spec, radius),
         start=_start,
         probes=tuple(Probe("geom_xpos", g, axis) for g in ("target", "finger") for axis in (0, 1)),
-        reward=functools.partial(_reward, radius=radius),
-        sparse=True,
+        reward=lambda inputs: 1.0 * (_overlap(inputs, radius) >= 0),
+        clearance=functools.partial(_overlap, radius=radius),
     )
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxgap.envs.task import Probe, Start, Task, bell, random_joints, suite_spec
+from jaxgap.envs.task import Probe, Start, Task, bell, bell_slope, random_joints, suite_spec
 
 _STAND_HEIGHT = 1.2
 
@@ -36,6 +36,7 @@ def _task(goal_speed: float) -> Task:
         ),
         reward=functools.partial(_reward, goal_speed=goal_speed),
         substeps=10,
+        slopes=(0.75 * bell_slope(_STAND_HEIGHT / 2), 1 / 8, goal_speed and 5 / (6 * goal_speed)),
     )
 
 

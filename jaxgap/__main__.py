@@ -1,0 +1,5 @@
+"""`python -m jaxgap`."""
+
+from jaxgap.cli.main import main
+
+main()

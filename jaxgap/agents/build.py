@@ -1,0 +1,53 @@
+"""From a name and settings to an agent."""
+
+from typing import Any
+
+import jax
+
+from jaxgap.core import registry
+from jaxgap.core.errors import JaxgapError
+from jaxgap.core.settings import Settings, resolve
+from jaxgap.envs import Env
+
+
+def from_settings(settings: Settings, action_size: int) -> Any:
+    """The method's learner. Settings that its networks cannot take are refused here."""
+    method = registry.find("agent", settings.agent).load()
+    if method.learner is None:
+        raise JaxgapError(
+            f"The agent {settings.agent} learns nothing. Use load_policy({settings.agent!r})."
+        )
+    agent = method.learner(settings, method, action_size)
+    jax.eval_shape(agent.init, jax.random.key(0))
+    return agent
+
+
+def expect_images(env: Env) -> None:
+    if env.image_size is None:
+        raise JaxgapError(
+            f"Agents learn from images, and {env.task} has none. It comes with a policy: run "
+            f"jaxgap bounds --policy={env.task}."
+        )
+
+
+def make_agent(name: str, env: Env, preset: str = "reference", **settings: Any) -> Any:
+    """Returns an agent for `env`, with pure `init`, `act` and `update`.
+
+    `settings` override the preset's. A method that crops needs the render size that it states.
+    """
+    expect_images(env)
+    given = {
+        "agent": name,
+        "task": env.task,
+        "preset": preset,
+        "action_repeat": env.action_repeat,
+    } | settings
+    resolved = resolve(**given)
+    if not resolved.crop_size:
+        resolved = resolve(**({"image_size": env.image_size} | given))
+    if resolved.image_size != env.image_size:
+        raise JaxgapError(
+            f"{resolved.agent} needs frames of {resolved.image_size} pixels, but the environment draws "
+            f"{env.image_size}. Use jaxgap.make({env.task!r}, image_size={resolved.image_size})."
+        )
+    return from_settings(resolved, env.action_size)

@@ -1,0 +1,141 @@
+"""Policies on disk, and by name."""
+
+import dataclasses
+import hashlib
+import runpy
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from jaxgap.agents import build
+from jaxgap.agents.actor import ActorPolicy
+from jaxgap.core import files, registry
+from jaxgap.core.errors import JaxgapError, unknown
+from jaxgap.core.policy import Policy, TrainingDraws
+from jaxgap.core.settings import Settings, restore
+
+RECORD, WEIGHTS = "policy.json", "weights.safetensors"
+_KEYS = "training_keys"
+
+
+class Stored(NamedTuple):
+    """A policy with what is known of its origin. `settings` is None if jaxgap did not train it."""
+
+    policy: Policy
+    name: str
+    settings: Settings | None = None
+    frames: int = 0
+
+
+def fingerprint(tree: Any) -> str:
+    """A short hash of a pytree's arrays."""
+    digest = hashlib.sha256()
+    for leaf in jax.tree.leaves(tree):
+        digest.update(np.ascontiguousarray(leaf).data)
+    return digest.hexdigest()[:16]
+
+
+def save_policy(
+    folder: Path, policy: ActorPolicy, settings: Settings, frames: int, name: str | None = None
+) -> None:
+    """Writes a folder that `load_policy` opens alone, on any device."""
+    arrays = traverse_util.flatten_dict(policy.params, sep="/")
+    arrays |= {_KEYS: policy.training.keys} if policy.training else {}
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    files.write_record(
+        folder / RECORD,
+        name=name or settings.agent,
+        settings=dataclasses.asdict(settings),
+        action_size=policy.networks.actor.action_size,
+        versions=files.versions(),
+    )
+    # The frame count travels with the weights, so that no crash can separate the two.
+    with files.replacing(folder / WEIGHTS) as file:
+        file.write(safetensors.numpy.save(arrays, {"frames": str(frames)}))
+
+
+def fits(agent: Any, params: Any) -> bool:
+    """Whether `params` have the names and shapes of the agent's policy."""
+    expected = agent.policy(jax.eval_shape(agent.init, jax.random.key(0)).params).params
+    return jax.tree.map(np.shape, params) == jax.tree.map(lambda x: x.shape, expected)
+
+
+def _from_folder(folder: Path) -> Stored:
+    folder = folder if (folder / RECORD).is_file() else folder / "policy"
+    if not (folder / RECORD).is_file():
+        inside = next(folder.parent.glob(f"*/*/*/policy/{RECORD}"), None)
+        remedy = (
+            f"Name one run, such as {inside.parents[1]}"
+            if inside
+            else "Name a finished run's folder"
+        )
+        raise JaxgapError(f"{folder.parent} holds no policy. {remedy}.")
+    record = files.read_record(folder / RECORD)
+    settings = restore(record["settings"])
+    agent = build.from_settings(settings, record["action_size"])
+    try:
+        with safetensors.safe_open(folder / WEIGHTS, "numpy") as file:
+            arrays, frames = (
+                {name: file.get_tensor(name) for name in file.offset_keys()},
+                int(file.metadata()["frames"]),
+            )
+    except (safetensors.SafetensorError, OSError) as error:
+        raise JaxgapError(
+            f"Cannot read {folder / WEIGHTS} ({error}). Restore it from a copy."
+        ) from None
+    keys = arrays.pop(_KEYS, None)
+    params = traverse_util.unflatten_dict(arrays, sep="/")
+    if not fits(agent, params):
+        raise JaxgapError(
+            f"The weights in {folder} do not fit its settings. Restore both files from a copy."
+        )
+    draws = None if keys is None else TrainingDraws(keys, radius=settings.parameter_radius)
+    return Stored(
+        agent.policy(jax.device_put(params)).replace(training=draws),
+        record["name"],
+        settings,
+        frames,
+    )
+
+
+def _from_script(file: Path, name: str) -> Stored:
+    if not file.is_file():
+        raise JaxgapError(
+            f"{file} does not exist. Write FILE.py:NAME for a policy that a file defines."
+        )
+    defined = runpy.run_path(str(file))
+    policies = [key for key, value in defined.items() if isinstance(value, Policy)]
+    if name in defined and name not in policies:
+        raise JaxgapError(
+            f"{name} in {file} is not a Policy. Wrap it with jaxgap.jax_policy or jaxgap.python_policy."
+        )
+    if name not in policies:
+        raise unknown(f"policy in {file}", name, policies)
+    return Stored(defined[name], name)
+
+
+def open_policy(source: str | Path | Policy) -> Stored:
+    if isinstance(source, Policy):
+        return Stored(source, "custom")
+    text, path = str(source), Path(source).expanduser()
+    script, _, name = text.rpartition(":")
+    if path.is_dir():
+        return _from_folder(path)
+    if script.endswith(".py") or text.endswith(".py"):
+        return _from_script(Path(script).expanduser(), name) if script else _from_script(path, "")
+    if not registry.has("policy", text):
+        names = ", ".join(registry.names("policy"))
+        raise JaxgapError(
+            f"{text} is neither a folder nor a policy's name. Give a run's folder, FILE.py:NAME, or one of: {names}."
+        )
+    entry = registry.find("policy", text)
+    return Stored(made if isinstance(made := entry.load(), Policy) else made(), entry.name)
+
+
+def load_policy(folder_or_name: str | Path) -> Policy:
+    """Opens a run's folder, its `policy/`, `FILE.py:NAME`, or a name from `jaxgap list policies`."""
+    return open_policy(folder_or_name).policy

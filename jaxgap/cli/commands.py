@@ -1,0 +1,175 @@
+"""Each command's flags, and the library call that it makes."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jaxgap
+from jaxgap.core import registry, values
+from jaxgap.core.errors import JaxgapError, unknown
+
+FLAGS = {
+    "agent": "an agent; see jaxgap list agents",
+    "agents": "agents, comma-separated (default drq,svea)",
+    "assets": "DMC-GB's data folder, or a checkout that holds it (default $JAXGAP_ASSETS)",
+    "config": "a TOML file of settings",
+    "episodes": "episodes per shift",
+    "frames": "the training budget in frames, such as 500k",
+    "out": "where to write",
+    "plugin": "a Python file of your own registrations; may be repeated",
+    "policy": "a run's folder, FILE.py:NAME, or a name from jaxgap list policies",
+    "preset": "a preset; see jaxgap list presets (default quick)",
+    "seed": "the seed (default 0)",
+    "seeds": "seeds, comma-separated (default 0)",
+    "set": "KEY=VALUE overrides a setting; may be repeated",
+    "shifts": "shifts, comma-separated; see jaxgap list shifts (default the four synth_ sets)",
+    "task": "a task; see jaxgap list tasks",
+    "tasks": "tasks, comma-separated (default walker-walk)",
+}
+REPEATED = ("plugin", "set")
+Options = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """`run` takes the flags that were given, the `--set` overrides, and the positional arguments."""
+
+    summary: str
+    run: Callable[[Options, Options, Sequence[str]], None]
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    positional: str = ""
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return *self.required, *self.optional, "plugin"
+
+
+def _numbers(options: Options, overrides: Options, **kinds: type) -> Options:
+    """Applies `--set` to a command that has a few numeric options in place of settings."""
+    for key in overrides:
+        if key not in (*kinds, "shifts"):
+            raise unknown("setting", key, (*kinds, "shifts"))
+    merged = options | overrides
+    return merged | {
+        key: values.number(key, merged[key], kind) for key, kind in kinds.items() if key in merged
+    }
+
+
+def _layered(*layers: Options) -> Options:
+    """Later layers win, and a later budget replaces one in either unit."""
+    merged: Options = {}
+    for layer in layers:
+        budgets = ("frames", "agent_steps") if layer.keys() & {"frames", "agent_steps"} else ()
+        merged = {key: value for key, value in merged.items() if key not in budgets} | layer
+    return merged
+
+
+def _study(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
+    study = jaxgap.study(**_layered(options, overrides))
+    for run in study.runs:
+        print(
+            f"\n{run.settings.agent} on {run.settings.task}, seed {run.settings.seed}\n{run.results.gap_table()}"
+        )
+    _point_to(study.folder)
+
+
+def _train(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
+    run = jaxgap.train(**_layered(options, overrides))
+    print(run.results)
+    _point_to(run.folder)
+
+
+def _evaluate(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
+    _measure(jaxgap.evaluate, _numbers(options, overrides, episodes=int, seed=int, gamma=float))
+
+
+def _bounds(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
+    kinds = {
+        "episodes": int,
+        "seed": int,
+        "gamma": float,
+        "switch_points": int,
+        "linearized_episodes": int,
+    }
+    _measure(jaxgap.bounds, _numbers(options, overrides, **kinds))
+
+
+def _measure(function: Callable[..., Any], options: Options) -> None:
+    print(function(env=options.pop("task", None), progress=True, **options))
+    if "out" in options:
+        _point_to(options["out"])
+
+
+def _point_to(folder: Any) -> None:
+    print(f"\nWrote results.csv, episodes.csv and report.html in {folder}")
+
+
+def _report(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
+    _point_to(jaxgap.report(*arguments, **options).parent)
+
+
+def _render(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
+    print(f"Wrote {jaxgap.preview(**_numbers(options, overrides, image_size=int, seed=int))}")
+
+
+def _import(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
+    if len(arguments) != 1:
+        raise JaxgapError("Name one run of DMC-GB: jaxgap import RUN --out=DIR.")
+    print(f"Wrote a policy to {jaxgap.import_dmcgb(arguments[0], **options)}")
+
+
+def _list(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
+    if len(arguments) != 1:
+        raise JaxgapError(f"Name one list: jaxgap list {'|'.join(registry.PLURALS)}.")
+    listed = jaxgap.names(arguments[0])
+    width = max(map(len, listed))
+    for name, description in listed.items():
+        print(f"{name:{width}}  {description}".rstrip())
+
+
+_MEASURING = ("shifts", "episodes", "out", "task", "seed", "assets", "set")
+COMMANDS = {
+    "study": Command(
+        "Train, measure and report every task, agent and seed (default --out=jaxgap-study).",
+        _study,
+        optional=(
+            "preset",
+            "tasks",
+            "agents",
+            "seeds",
+            "shifts",
+            "frames",
+            "episodes",
+            "config",
+            "out",
+            "assets",
+            "set",
+        ),
+    ),
+    "train": Command(
+        "Train one agent, then measure and report it. Repeating the command resumes it.",
+        _train,
+        ("task", "agent", "out"),
+        ("seed", "preset", "frames", "shifts", "episodes", "config", "assets", "set"),
+    ),
+    "evaluate": Command(
+        "Measure a policy's returns, gaps and deviations.", _evaluate, ("policy",), _MEASURING
+    ),
+    "bounds": Command(
+        "Put each bound beside a policy's measured gap.", _bounds, ("policy",), _MEASURING
+    ),
+    "report": Command(
+        "Rebuild a folder's report, or merge several folders.", _report, (), ("out",), "DIR..."
+    ),
+    "render": Command(
+        "Draw a task under shifts, as a .png, .gif or .mp4.",
+        _render,
+        ("task", "out"),
+        ("shifts", "policy", "seed", "assets", "set"),
+    ),
+    "import": Command(
+        "Turn a run of the released DMC-GB code into a policy.", _import, ("out",), (), "RUN"
+    ),
+    "list": Command("List the names of one kind.", _list, positional="|".join(registry.PLURALS)),
+}

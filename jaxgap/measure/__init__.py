@@ -1,0 +1,1 @@
+"""Paired rollouts, deviations, Lipschitz constants and bounds on real episodes."""

@@ -1,0 +1,60 @@
+"""Every bound beside the measured gap."""
+
+from collections.abc import Sequence
+
+from jaxgap.core.policy import TrainingDraws
+from jaxgap.core.settings import check_range
+from jaxgap.envs import Env
+from jaxgap.measure import pairs
+from jaxgap.measure.discrete import TotalVariation
+from jaxgap.measure.evaluate import Deviations, Returns
+from jaxgap.measure.factors import Factors, Sensitivity
+from jaxgap.measure.findings import Results
+from jaxgap.measure.lipschitz import Lipschitz
+from jaxgap.measure.pairs import Measurement, Setup
+from jaxgap.measure.theorems import Theorems, TrainingReplay, obstacle
+from jaxgap.measure.tighter import EpisodeBounds, FirstOrder, Growth, Hybrid
+
+SWITCH_POINTS, LINEARIZED_EPISODES = 10, 2
+
+
+def check_options(**options: int) -> None:
+    for name, value in options.items():
+        check_range(name, value, 1, 1000)
+
+
+def bounds(
+    setup: Setup,
+    test_envs: Sequence[Env],
+    training: TrainingDraws | None = None,
+    switch_points: int = SWITCH_POINTS,
+    linearized_episodes: int = LINEARIZED_EPISODES,
+    progress: bool = False,
+) -> Results:
+    """All that `evaluate` measures, and the constants, theorems and tighter quantities."""
+    constants, replay, reason = (
+        Lipschitz(linearized_episodes),
+        TrainingReplay(setup, training),
+        obstacle(setup),
+    )
+    on_clean: list[Measurement] = [Returns(), constants, Growth(setup, constants), Sensitivity()]
+
+    def on_shift() -> list[Measurement]:
+        return [
+            Returns(),
+            Deviations(),
+            EpisodeBounds(setup),
+            TotalVariation(),
+            Theorems(setup, constants, replay),
+            FirstOrder(setup, constants),
+            Hybrid(setup, switch_points),
+            Factors(),
+            Sensitivity(),
+        ]
+
+    results = pairs.run(
+        setup, test_envs, on_clean if reason else [*on_clean, replay], on_shift, progress
+    )
+    if reason:
+        results["clean"].notes.append(f"Theorems 1 to 5 do not apply: {reason}.")
+    return results

@@ -1,0 +1,138 @@
+"""Returns, gaps, and deviations at the same state."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from jaxgap.envs import Env
+from jaxgap.measure import pairs, play
+from jaxgap.measure.findings import Findings, Results, Samples
+from jaxgap.measure.pairs import Pair, Setup
+
+_PARTED = 0.1  # The distance in qpos from which twins count as having parted.
+
+
+class Returns:
+    """Each episode's return and gap, what the shift drew, and frames to look at."""
+
+    def __init__(self) -> None:
+        self._samples, self._arrays = Samples(), dict[str, np.ndarray]()
+        self._worst, self._seen, self._broken = -np.inf, 0, 0
+
+    def add(self, pair: Pair) -> None:
+        n, weights = pair.count, pair.setup.weights
+        rewards, gaps = pair.test.rewards[:, :n], (pair.clean.rewards - pair.test.rewards)[:, :n]
+        for name, values in (("return", rewards), ("gap", gaps)):
+            self._samples.add(name, values.sum(0))
+            self._samples.add(f"{name}_discounted", weights @ values)
+        self._samples.add_curve("reward", rewards)
+        self._samples.add("draw", _describe_draws(pair))
+        self._broken += int(pair.test.broken[:n].sum())
+        worst = int(gaps.sum(0).argmax())
+        images = pair.test.frames[0].dtype == np.uint8
+        if images and pair.test is not pair.clean and gaps[:, worst].sum() > self._worst:
+            self._worst = gaps[:, worst].sum()
+            self._arrays |= _twin_frames(pair, worst) | {
+                "worst_episode": np.array(self._seen + worst)
+            }
+        if images and pair.first:
+            self._arrays["examples"] = pair.examples()[0][..., -3:]
+        self._seen += n
+
+    def finish(self, findings: Findings) -> None:
+        columns = self._samples.columns()
+        findings.episodes |= {
+            "episode": np.arange(self._seen),
+            "draw": columns.pop("draw"),
+        } | columns
+        for name, values in columns.items():
+            findings.add_mean(name, values)
+        findings.arrays |= self._arrays | self._samples.curves()
+        if self._broken:
+            findings.add("broken_episodes", self._broken, "measured", self._seen)
+            findings.notes.append(
+                f"{self._broken} of {self._seen} simulations ended in NaN, and earned nothing after."
+            )
+
+
+def _describe_draws(pair: Pair) -> list[str]:
+    shift = pair.test_env.shift
+    draws = jax.device_get(jax.vmap(shift.draws)(pair.noise.shift))
+
+    def describe(episode: int) -> str:
+        own = jax.tree.map(lambda x: x[episode], draws)
+        return " + ".join(
+            filter(None, (p.describe(d) for p, d in zip(shift.parts, own, strict=True)))
+        )
+
+    return [describe(episode) for episode in range(pair.count)]
+
+
+def _twin_frames(pair: Pair, episode: int) -> dict[str, np.ndarray]:
+    """The policy's own inputs in one episode and its twin, and the step at which they part."""
+    size = pair.clean.states[0].qpos.shape[-1]
+    apart = (
+        np.linalg.norm((pair.clean.before - pair.test.before)[:, episode, :size], axis=1) > _PARTED
+    )
+    runs = {"worst_clean": pair.clean, "worst_test": pair.test}
+    frames = {
+        name: np.array([np.asarray(f)[episode] for f in run.frames]) for name, run in runs.items()
+    }
+    return frames | {"worst_parts_at": np.array(apart.argmax() if apart.any() else -1)}
+
+
+class Deviations:
+    """How far the shift moves features and actions, at the clean run's and the test run's states."""
+
+    def __init__(self) -> None:
+        self._samples, self._invisible = Samples(), True
+
+    def add(self, pair: Pair) -> None:
+        twins = {
+            "clean": (pair.clean, pair.shifted_at_clean),
+            "test": (pair.clean_at_test, pair.test),
+        }
+        for at, (plain, shifted) in twins.items():
+            by_level = play.distances(plain.features, shifted.features)
+            found = {
+                ("representation_deviation", level): by_level[level]
+                for level in pair.setup.policy.levels
+            }
+            found["policy_deviation", ""] = np.linalg.norm(plain.actions - shifted.actions, axis=-1)
+            for (metric, level), values in found.items():
+                values = values[:, : pair.count]
+                self._samples.add((metric, level, at, "mean"), values.mean(0))
+                self._samples.add((metric, level, at, "mean_square"), (values**2).mean(0))
+                self._samples.add((metric, level, at, "max"), values.max(0))
+                self._samples.add_curve(column_name(metric, level, at), values)
+        visual = any(map(pair.test_env.shift.overrides, ("appearance", "pixels")))
+        self._invisible &= visual and pair.setup.policy.observes == "pixels"
+        if self._invisible:
+            self._invisible = not play.distances(
+                pair.clean.frames, pair.shifted_at_clean.frames
+            ).any()
+
+    def finish(self, findings: Findings) -> None:
+        for (metric, level, at, stat), values in self._samples.columns().items():
+            if stat == "max":
+                findings.add(
+                    metric, values.max(), "measured", len(values), stat, level=level, at=at
+                )
+            else:
+                findings.add_mean(metric, values, level=level, at=at, stat=stat)
+            if stat == "mean":
+                findings.episodes[column_name(metric, level, at)] = values
+        findings.arrays |= self._samples.curves()
+        if self._invisible:
+            findings.add("changes_no_pixel", 1, "measured")
+            findings.assets += "; changes no pixel of this task"
+            findings.notes.append("This shift changes no pixel of this task, so it tests nothing.")
+
+
+def column_name(metric: str, level: str, at: str) -> str:
+    return "_".join(filter(None, (metric, level, "at", at)))
+
+
+def evaluate(setup: Setup, test_envs: Sequence[Env], progress: bool = False) -> Results:
+    return pairs.run(setup, test_envs, [Returns()], lambda: [Returns(), Deviations()], progress)

@@ -1,0 +1,207 @@
+"""What a measurement returns: tidy rows, per-episode columns, arrays and plain-language notes."""
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxgap.core.errors import JaxgapError, unknown
+from jaxgap.measure.intervals import Interval, mean_interval
+from jaxgap.theory import Bound
+from jaxgap.theory.constants import TIERS, VACUOUS_RATIO
+
+
+class MissingRow(JaxgapError, LookupError):
+    """No row matches."""
+
+
+class Row(NamedTuple):
+    """One number of `results.csv`. docs/files.md describes the columns."""
+
+    metric: str
+    level: str = ""
+    at: str = ""
+    stat: str = "mean"
+    value: float = math.nan
+    lo: float = math.nan
+    hi: float = math.nan
+    n: int = 0
+    tier: str = "measured"
+
+
+@dataclasses.dataclass
+class Findings:
+    """Everything measured for one policy under one shift.
+
+    Attributes:
+      assets: what the shift was made of.
+      episodes: columns of `episodes.csv`, by name.
+      arrays: means per step, frames, and the points of scatter plots, by name.
+      notes: what a reader must know, such as why a bound does not apply.
+    """
+
+    shift: str
+    assets: str = ""
+    rows: list[Row] = dataclasses.field(default_factory=list)
+    episodes: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    def find(self, metric: str, **where: str) -> Row | None:
+        """The first row of `metric` with the given `level`, `at`, `stat` or `tier`."""
+        rows = (row for row in self.rows if row.metric == metric)
+        return next(
+            (row for row in rows if all(getattr(row, k) == v for k, v in where.items())), None
+        )
+
+    def get(self, metric: str, **where: str) -> Row:
+        if (row := self.find(metric, **where)) is not None:
+            return row
+        if self.find(metric) is None:
+            raise MissingRow(
+                *unknown("metric", metric, dict.fromkeys(row.metric for row in self.rows)).args
+            )
+        raise MissingRow(f"No row of {metric} has {where}. The rows are in .rows.")
+
+    def __getitem__(self, metric: str) -> Row:
+        return self.get(metric)
+
+    def add(
+        self, metric: str, value: float, tier: str, n: int = 0, stat: str = "", **where: Any
+    ) -> None:
+        self.rows.append(Row(metric, stat=stat, value=float(value), n=n, tier=tier, **where))
+
+    def add_mean(self, metric: str, samples: Any, tier: str = "measured", **where: str) -> None:
+        self.rows.append(Row(metric, **where, **mean_interval(samples)._asdict(), tier=tier))
+
+    def add_bound(self, name: str, bound: Bound, n: int = 0) -> None:
+        self.add(f"bound_{name}", bound.capped, bound.tier, n)
+        self.add(f"log10_bound_{name}", bound.log10, bound.tier, n)
+
+    def bounded_gap(self, bound: str) -> float:
+        """The size of the gap that a bound speaks of. Theorems 3 to 5 start from training draws."""
+        on_training = bound in ("theorem3", "theorem4", "theorem5")
+        return abs(self["gap_training" if on_training else "gap_discounted"].value)
+
+    def bounds(self) -> Iterator[tuple[str, Row, float]]:
+        """Each bound's name, its row, and its ratio to the return's range."""
+        for row in self.rows:
+            if row.metric.startswith("bound_"):
+                yield (
+                    row.metric.removeprefix("bound_"),
+                    row,
+                    row.value / (self["return_range"].value or 1.0),
+                )
+
+
+class Results(Mapping[str, Findings]):
+    """Findings by shift, `clean` first: `results["video_hard"]["gap"].value`."""
+
+    def __init__(self, findings: Mapping[str, Findings]):
+        self._findings = dict(findings)
+
+    def __getitem__(self, shift: str) -> Findings:
+        return self._findings[shift]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._findings)
+
+    def __len__(self) -> int:
+        return len(self._findings)
+
+    def records(self) -> list[dict[str, Any]]:
+        """Tidy rows, ready for `pandas.DataFrame`."""
+        return [
+            {"shift": found.shift, "assets": found.assets, **row._asdict()}
+            for found in self.values()
+            for row in found.rows
+        ]
+
+    def gap_table(self) -> str:
+        table = [("shift", "return [95%]", "gap [95%]", "policy deviation", "assets")]
+        for shift, found in self.items():
+            if found.find("return"):
+                gap = "" if shift == "clean" else with_interval(found["gap"])
+                deviation = with_interval(found.find("policy_deviation"), interval=False)
+                table.append((shift, with_interval(found["return"]), gap, deviation, found.assets))
+        return _aligned(table)
+
+    def bound_table(self) -> str:
+        table = [("shift", "|discounted gap|", "bound", "value", "of range", "tier")]
+        for shift, found in self.items():
+            for name, row, ratio in found.bounds():
+                share = f"{ratio:.1%}" + (" vacuous" if ratio >= VACUOUS_RATIO else "")
+                table.append(
+                    (
+                        shift,
+                        figure(found.bounded_gap(name)),
+                        name,
+                        figure(row.value),
+                        share,
+                        row.tier,
+                    )
+                )
+        return _aligned(table)
+
+    def constant_table(self) -> str:
+        clean = self["clean"]
+        names = dict.fromkeys(row.metric for row in clean.rows if row.metric.startswith("L_"))
+        rows = [
+            (name, *(with_interval(clean.find(name, tier=tier)) for tier in TIERS))
+            for name in names
+        ]
+        return _aligned([("constant", *TIERS), *rows])
+
+    def __repr__(self) -> str:
+        notes = "\n".join(
+            f"{shift}: {note}" for shift, found in self.items() for note in found.notes
+        )
+        return "\n\n".join(
+            filter(None, (self.gap_table(), self.bound_table(), self.constant_table(), notes))
+        )
+
+
+def figure(value: float) -> str:
+    """A number with about three significant digits."""
+    return f"{value:,.0f}" if 1e5 > abs(value) >= 100 else f"{value:.3g}"
+
+
+def with_interval(row: Row | Interval | None, interval: bool = True) -> str:
+    if row is None:
+        return ""
+    shown = interval and math.isfinite(row.lo) and row.lo != row.hi
+    return figure(row.value) + (f" [{figure(row.lo)}, {figure(row.hi)}]" if shown else "")
+
+
+def _aligned(table: Sequence[Sequence[str]]) -> str:
+    """A table as text; empty if it has only its heading."""
+    if len(table) == 1:
+        return ""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in table)
+
+
+class Samples:
+    """Gathers batches of episodes. Only a few numbers per episode are kept."""
+
+    def __init__(self) -> None:
+        self._columns: dict[Any, list[np.ndarray]] = defaultdict(list)
+        self._sums: dict[str, np.ndarray] = {}
+        self._counts: dict[str, int] = defaultdict(int)
+
+    def add(self, key: Any, per_episode: Any) -> None:
+        self._columns[key].append(np.array(per_episode))
+
+    def add_curve(self, name: str, values: np.ndarray) -> None:
+        """Adds (steps, episodes) values to a running mean per step."""
+        self._sums[name] = self._sums.get(name, 0.0) + values.sum(axis=1)
+        self._counts[name] += values.shape[1]
+
+    def columns(self) -> dict[Any, np.ndarray]:
+        return {key: np.concatenate(parts) for key, parts in self._columns.items()}
+
+    def curves(self) -> dict[str, np.ndarray]:
+        return {name: total / self._counts[name] for name, total in self._sums.items()}

@@ -1,0 +1,137 @@
+"""Clean and shifted twins under one ξ, and the loop that feeds them to measurements."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import jax
+import numpy as np
+
+from jaxgap.core.policy import Policy
+from jaxgap.core.progress import new_bar
+from jaxgap.core.runtime import cache_programs_on_disk
+from jaxgap.core.settings import MAX_EPISODES, check_range
+from jaxgap.envs import Env, Noise
+from jaxgap.measure import play
+from jaxgap.measure.findings import Findings, Results
+from jaxgap.measure.play import Trajectory
+from jaxgap.theory.constants import discounts
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """One measurement. `env` is the environment that counts as clean."""
+
+    policy: Policy
+    env: Env
+    episodes: int
+    seed: int = 0
+    gamma: float = 0.99
+
+    def __post_init__(self) -> None:
+        check_range("episodes", self.episodes, 1, MAX_EPISODES)
+        check_range("seed", self.seed, 0, 2**31 - 1)
+        check_range("gamma", self.gamma, 0, 1)
+        self.env.check(self.policy)
+        # The draws would make each run's policy a new shape to compile for.
+        object.__setattr__(self, "policy", self.policy.replace(training=None))
+
+    @property
+    def T(self) -> int:
+        return self.env.episode_steps - 1
+
+    @property
+    def W(self) -> float:
+        return float(np.ptp(self.env.reward_range))
+
+    @property
+    def weights(self) -> np.ndarray:
+        return discounts(self.gamma, self.T)
+
+    @property
+    def batch_size(self) -> int:
+        return play.batch_size(self.env, self.policy, self.episodes)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    """One batch of episodes, of which the first `count` are not padding.
+
+    For the clean findings, `test_env` is the clean environment and `test` is `clean`.
+    """
+
+    setup: Setup
+    test_env: Env
+    noise: Noise
+    count: int
+    first: bool
+    clean: Trajectory
+    test: Trajectory
+
+    @functools.cached_property
+    def shifted_at_clean(self) -> Trajectory:
+        """The test environment, visiting the clean run's states."""
+        return play.play(self.test_env, self.setup.policy, self.noise, self.clean.states)
+
+    @functools.cached_property
+    def clean_at_test(self) -> Trajectory:
+        """The clean environment, visiting the test run's states."""
+        return play.play(self.setup.env, self.setup.policy, self.noise, self.test.states)
+
+    def examples(self) -> tuple[np.ndarray, np.ndarray]:
+        """A few observations of the clean run's states under the shift, and the policy's noise."""
+        run = self.clean if self.test is self.clean else self.shifted_at_clean
+        t, count = self.setup.T // 5, min(self.count, 4)
+        return run.stack(t, self.setup.policy.frame_stack)[:count], self.noise.steps.policy[
+            :count, t
+        ]  # type: ignore[return-value]
+
+
+class Measurement(Protocol):
+    def add(self, pair: Pair) -> None: ...
+
+    def finish(self, findings: Findings) -> None: ...
+
+
+def run(
+    setup: Setup,
+    test_envs: Sequence[Env],
+    on_clean: Sequence[Measurement],
+    on_shift: Callable[[], Sequence[Measurement]],
+    progress: bool = False,
+) -> Results:
+    """Plays each batch clean and under every shift. Only one batch is held at a time."""
+    cache_programs_on_disk()
+    env, policy = setup.env, setup.policy
+    tests = {
+        test.shift.name: (test, on_shift()) for test in test_envs if test.shift.name != "clean"
+    }
+    keys = play.evaluation_keys(setup.seed, setup.episodes)
+    if not policy.differentiable:  # Outside of a compiled program, its faults are readable.
+        start = jax.tree.map(
+            lambda x: x[0], next(play.noise_batches(env, keys, setup.batch_size))[0]
+        )
+        state = env.init(start.init)
+        frame = state.vector if policy.observes == "state" else env.render(state)
+        policy.step(
+            policy.init(keys[0]),
+            np.concatenate([frame] * policy.frame_stack, -1),
+            start.steps.policy[0],
+        )
+    total = setup.episodes * (1 + len(tests))
+    with new_bar(progress, total=total, desc="measure", unit="episode", leave=False) as bar:
+        for index, (noise, count) in enumerate(play.noise_batches(env, keys, setup.batch_size)):
+            clean = play.play(env, policy, noise)
+            for test_env, measurements in [(env, on_clean), *tests.values()]:
+                test = clean if measurements is on_clean else play.play(test_env, policy, noise)
+                pair = Pair(setup, test_env, noise, count, index == 0, clean, test)
+                for measurement in measurements:
+                    measurement.add(pair)
+                bar.update(count)
+    results = {}
+    for name, (test_env, measurements) in ({"clean": (env, on_clean)} | tests).items():
+        results[name] = Findings(name, test_env.shift.assets)
+        for measurement in measurements:
+            measurement.finish(results[name])
+    return Results(results)

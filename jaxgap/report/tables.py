@@ -1,0 +1,75 @@
+"""`results.csv`, `episodes.csv`, and the rows of the summary over seeds."""
+
+import csv
+import io
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from jaxgap.measure.findings import Findings, Row
+from jaxgap.measure.intervals import Interval, mean_interval
+from jaxgap.report.cells import Cell, Label, over_seeds
+
+RESULT_COLUMNS = (*Label._fields, "shift", "assets", *Row._fields)
+
+
+def _field(value: Any) -> Any:
+    if isinstance(value, str):  # A spreadsheet would run text that starts like a formula.
+        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    return "" if math.isnan(value) else value
+
+
+def _csv(columns: Sequence[str], records: Iterable[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: _field(value) for name, value in record.items()} for record in records)
+    return text.getvalue()
+
+
+def results_csv(cells: Sequence[Cell]) -> str:
+    return _csv(RESULT_COLUMNS, (c.label._asdict() | r for c in cells for r in c.results.records()))
+
+
+def episodes_csv(cells: Sequence[Cell]) -> str:
+    found = [(cell.label, findings) for cell in cells for findings in cell.results.values()]
+    names = dict.fromkeys(name for _, findings in found for name in findings.episodes)
+
+    def records() -> Iterator[dict[str, Any]]:
+        for label, findings in found:
+            shared = label._asdict() | {"shift": findings.shift, "assets": findings.assets}
+            for values in zip(
+                *(column.tolist() for column in findings.episodes.values()), strict=True
+            ):
+                yield shared | dict(zip(findings.episodes, values, strict=True))
+
+    return _csv((*Label._fields, "shift", "assets", *names), records())
+
+
+class Summary(NamedTuple):
+    """One agent under one shift. With one seed, intervals are over episodes; otherwise over seeds."""
+
+    label: Label
+    shift: str
+    assets: str
+    seeds: dict[int, Findings]
+
+    def interval(self, metric: str, **where: str) -> Interval | None:
+        rows = [row for findings in self.seeds.values() if (row := findings.find(metric, **where))]
+        if len(rows) < len(self.seeds):
+            return None
+        if len(rows) == 1:
+            return Interval(rows[0].value, rows[0].lo, rows[0].hi, rows[0].n)
+        return mean_interval([row.value for row in rows])
+
+
+def summaries(cells: Sequence[Cell]) -> list[Summary]:
+    rows = []
+    for group in over_seeds(cells):
+        by_shift: dict[tuple[str, str], dict[int, Findings]] = defaultdict(dict)
+        for cell in group:
+            for findings in cell.results.values():
+                by_shift[findings.shift, findings.assets][cell.label.seed] = findings
+        rows += [Summary(group[0].label, *key, seeds) for key, seeds in by_shift.items()]
+    return rows

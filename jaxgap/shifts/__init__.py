@@ -1,0 +1,1 @@
+"""Test sets: changes of appearance, pixels, dynamics, initial state and reward."""

@@ -1,0 +1,30 @@
+"""Where DMC-GB's own files are."""
+
+from pathlib import Path
+
+from jaxgap.core.errors import JaxgapError
+from jaxgap.envs.shift import Request
+
+_SOURCE = "https://github.com/nicklashansen/dmcontrol-generalization-benchmark"
+
+
+def official(request: Request, name: str) -> Path:
+    """The file or folder `name` in the data folder, or in a checkout of the benchmark."""
+    if request.assets is None:
+        raise JaxgapError(
+            f"{request.name} means DMC-GB's own files. Clone {_SOURCE} and pass --assets=DIR (or "
+            f"set JAXGAP_ASSETS), or use synth_{request.name}, which needs no files."
+        )
+    for inside in ("", "data", "env/data", "src/env/data"):
+        if (path := request.assets / inside / name).exists():
+            return path
+    raise JaxgapError(
+        f"{request.name} needs {name}, which is not in {request.assets}. Point --assets at a "
+        f"checkout of {_SOURCE}, or at its src/env/data."
+    )
+
+
+def label(name: str, found: int, whole: int, unit: str) -> str:
+    if found == whole:
+        return f"DMC-GB {name}: {whole} {unit}"
+    return f"DMC-GB {name}, {'partial' if found < whole else 'altered'}: {found} of {whole} {unit}"

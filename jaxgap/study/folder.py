@@ -1,0 +1,144 @@
+"""The folder of a run, a study or an evaluation: its record, its lock and its measurements."""
+
+import contextlib
+import dataclasses
+import json
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from jaxgap.core import files
+from jaxgap.core.errors import JaxgapError
+from jaxgap.measure.findings import Findings, Results, Row
+from jaxgap.report.cells import Cell, Label
+
+RECORD = "jaxgap.json"
+_LOCK = ".lock"
+
+
+@dataclasses.dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    def record(self) -> dict[str, Any]:
+        """The folder's record, or an empty one if it has none."""
+        return files.read_record(self.path / RECORD) if (self.path / RECORD).is_file() else {}
+
+    def check(self, kind: str, identity: Mapping[str, Any]) -> None:
+        """Refuses a folder that holds anything but this very run, study or evaluation."""
+        if not (record := self.record()):
+            if self.path.exists() and not self.path.is_dir():
+                raise JaxgapError(f"{self.path} is a file. Give a folder for the output.")
+            if any(not entry.name.startswith(".") for entry in self.path.glob("*")):
+                raise JaxgapError(
+                    f"{self.path} holds files that jaxgap did not write. Choose a new or empty folder."
+                )
+            return
+        if record["kind"] != kind:
+            raise JaxgapError(
+                f"{self.path} holds a jaxgap {record['kind']}, not a {kind}. Choose another folder."
+            )
+        before = record["identity"]
+        if changed := [
+            f"{k}={before[k]}, not {v}" for k, v in identity.items() if before.get(k, v) != v
+        ]:
+            raise JaxgapError(
+                f"The {kind} in {self.path} has {'; '.join(changed)}. Keep its settings to continue it, "
+                "or choose another folder."
+            )
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+        except filelock.Timeout:
+            raise JaxgapError(
+                f"Another process is writing to {self.path}. Wait for it, or choose another folder."
+            ) from None
+        with lock:
+            yield
+
+    def update(self, **entries: Any) -> None:
+        record = {"versions": files.versions(), "measurements": {}} | self.record() | entries
+        files.write_record(
+            self.path / RECORD, **{k: v for k, v in record.items() if k != "format_version"}
+        )
+
+    def has_findings(self, name: str) -> bool:
+        return self._findings_path(name).is_file()
+
+    def save_findings(self, name: str, found: Findings) -> None:
+        text = json.dumps(
+            {
+                "shift": found.shift,
+                "assets": found.assets,
+                "notes": found.notes,
+                "rows": [r._asdict() for r in found.rows],
+            }
+        )
+        arrays = {
+            f"{group}.{key}": value
+            for group in ("episodes", "arrays")
+            for key, value in getattr(found, group).items()
+        }
+        with files.replacing(self._findings_path(name)) as file:
+            np.savez_compressed(file, text=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+    def load_findings(self, name: str, frames: bool = True) -> Findings:
+        """Without `frames`, the worst episodes' frames, which are most of the file, stay on disk."""
+        path = self._findings_path(name)
+        try:
+            with np.load(path) as file:
+                text = json.loads(file["text"].tobytes())
+                found = Findings(
+                    text["shift"],
+                    text["assets"],
+                    [Row(**r) for r in text["rows"]],
+                    notes=text["notes"],
+                )
+                for group, _, key in (entry.partition(".") for entry in file if entry != "text"):
+                    if frames or not key.startswith("worst"):
+                        getattr(found, group)[key] = file[f"{group}.{key}"]
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise JaxgapError(
+                f"Cannot read {path} ({error}). Remove it and repeat the command that measured it."
+            ) from None
+        return found
+
+    def cells(self, frames: bool = True) -> list[Cell]:
+        """The results here and in a study's runs. A run that was extended has one per budget."""
+        if not (record := self.record()):
+            raise JaxgapError(
+                f"{self.path} is not a folder of jaxgap's. Name a run, a study or an evaluation."
+            )
+        if record["kind"] == "study":
+            cells: list[Cell] = []
+            for run in (Folder(self.path / name) for name in record["runs"]):
+                if run.record():  # Only the first seed of an agent is shown with its episodes.
+                    first = not any(cell.record["folder"] == run.path.parent for cell in cells)
+                    cells += run.cells(frames and first)
+            return cells
+        log = self.path / "metrics.jsonl"
+        # A line that a crash cut short has no line end.
+        metrics = (
+            [json.loads(line) for line in log.read_bytes().split(b"\n")[:-1]]
+            if log.is_file()
+            else []
+        )
+        return [
+            Cell(
+                Label(*record["label"], int(budget)),  # type: ignore[call-arg]
+                Results({shift: self.load_findings(name, frames) for shift, name in names.items()}),
+                [line for line in metrics if line["frames"] <= int(budget)],
+                record | {"folder": self.path.parent},
+            )
+            for budget, names in record["measurements"].items()
+        ]
+
+    def _findings_path(self, name: str) -> Path:
+        return self.path / "measurements" / f"{name}.npz"

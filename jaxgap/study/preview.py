@@ -1,0 +1,91 @@
+"""Pictures and clips of a task under shifts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO
+
+import av
+import jax
+import numpy as np
+from PIL import Image
+
+from jaxgap.agents.store import open_policy
+from jaxgap.core import files, values
+from jaxgap.core.errors import JaxgapError
+from jaxgap.core.runtime import cache_programs_on_disk
+from jaxgap.core.settings import SYNTHETIC_SHIFTS, check_range
+from jaxgap.envs import batched, make
+from jaxgap.measure import play
+from jaxgap.report.images import side_by_side
+
+_FRAMES_PER_SECOND = 20
+_SHEET_ROWS = 3
+
+
+def _write_mp4(file: IO[bytes], clip: np.ndarray) -> None:
+    clip = np.pad(
+        clip, [(0, 0), (0, clip.shape[1] % 2), (0, clip.shape[2] % 2), (0, 0)], mode="edge"
+    )
+    with av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("h264", _FRAMES_PER_SECOND, {"crf": "14"})
+        stream.height, stream.width = clip.shape[1:3]
+        for frame in clip:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        container.mux(stream.encode())
+
+
+def preview(
+    task: str,
+    out: str | Path,
+    shifts: str | Sequence[str] = ("clean", *SYNTHETIC_SHIFTS),
+    *,
+    policy: str | Path = "random",
+    image_size: int | None = None,
+    seed: int = 0,
+    assets: str | Path | None = None,
+) -> Path:
+    """Draws one clean episode of `policy` with a column per shift.
+
+    A `.png` shows three moments of the episode; a `.gif` or `.mp4` shows all of it.
+    """
+    path, actor = Path(out).expanduser(), open_policy(policy).policy
+    if (kind := path.suffix.lower()) not in (".png", ".gif", ".mp4"):
+        raise JaxgapError(f"Cannot write {path}. Give a file that ends in .png, .gif or .mp4.")
+    if path.exists():
+        raise JaxgapError(f"{path} exists. Remove it, or choose another name.")
+    check_range("seed", seed, 0, 2**31 - 1)
+    env = make(task, actor.image_size or 84, actor.action_repeat)
+    env.check(actor)
+    canvas = make(task, env.image_size if image_size is None else image_size, actor.action_repeat)  # type: ignore[arg-type]
+    if canvas.image_size is None:
+        raise JaxgapError(f"{env.task} has no images. Choose another task.")
+    tests = [canvas.with_shift(shift, assets) for shift in values.names(shifts) or ("clean",)]
+    cache_programs_on_disk()
+    noise, _ = next(play.noise_batches(env, play.evaluation_keys(seed, 1), 1))
+    states = play.play(env, actor, noise).states
+    if kind == ".png":
+        states = states[:: -(-len(states) // _SHEET_ROWS)]
+    clip = side_by_side(
+        [
+            np.concatenate(jax.device_get([batched.render(test, s) for s in states]))
+            for test in tests
+        ]
+    )
+    with files.replacing(path) as file:
+        if kind == ".png":
+            Image.fromarray(side_by_side(list(clip.swapaxes(1, 2))).swapaxes(0, 1)).save(
+                file, "png"
+            )
+        elif kind == ".gif":
+            first, *rest = map(Image.fromarray, clip)
+            first.save(
+                file,
+                "gif",
+                save_all=True,
+                append_images=rest,
+                duration=1000 // _FRAMES_PER_SECOND,
+                loop=0,
+            )
+        else:
+            _write_mp4(file, clip)
+    return path

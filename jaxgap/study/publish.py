@@ -1,0 +1,59 @@
+"""Writes a folder's `results.csv`, `episodes.csv` and `report.html` from its measurements."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxgap.core import files
+from jaxgap.core.errors import JaxgapError
+from jaxgap.report import page, tables
+from jaxgap.report.cells import Cell
+from jaxgap.study.folder import Folder
+
+
+def publish(path: Path, cells: Sequence[Cell], drawn: dict[Any, Any] | None = None) -> Path:
+    """The tables keep every budget that was measured; the page shows each run's latest."""
+    files.write_text(path / "results.csv", tables.results_csv(cells))
+    files.write_text(path / "episodes.csv", tables.episodes_csv(cells))
+    latest = [c for c in cells if c.label.frames == max(map(int, c.record["measurements"]))]
+    tasks = list(dict.fromkeys(cell.label.task for cell in cells))
+    title = f"Generalization gap on {tasks[0] if len(tasks) == 1 else f'{len(tasks)} tasks'}"
+    files.write_text(path / "report.html", page.render(latest, title, drawn))
+    return path / "report.html"
+
+
+def report(*folders: str | Path, out: str | Path | None = None) -> Path:
+    """Rebuilds a folder's tables and page, or merges several into `out`. Returns the page's path."""
+    sources = [Folder(Path(folder).expanduser()) for folder in folders]
+    if not sources:
+        raise JaxgapError("Name at least one run, study or evaluation folder.")
+    cells, seen = [], set()
+    for source in sources:
+        if not (found := source.cells()):
+            raise JaxgapError(f"{source.path} has no results yet. Repeat its command to finish it.")
+        # Two studies may both hold a `drq` with seed 0; the folder's name then tells them apart.
+        clash = any(cell.label in seen and cell.label.agent != "random" for cell in found)
+        for cell in found:
+            if cell.label.agent != "random" or cell.label not in seen:
+                variant = (
+                    str(source.path)
+                    if clash and cell.label.agent != "random"
+                    else cell.label.variant
+                )
+                cells.append(
+                    Cell(
+                        cell.label._replace(variant=variant),
+                        cell.results,
+                        cell.metrics,
+                        cell.record,
+                    )
+                )
+        seen |= {cell.label for cell in cells}
+    if out is None and len(sources) == 1:
+        with sources[0].locked():
+            return publish(sources[0].path, cells)
+    target = Folder(Path(out or "jaxgap-report").expanduser())
+    target.check("report", {})
+    with target.locked():
+        target.update(kind="report", identity={})
+        return publish(target.path, cells)

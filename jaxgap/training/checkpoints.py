@@ -1,0 +1,157 @@
+"""Saving and resuming: Orbax checkpoints, and replay in chunks that are written once."""
+
+import logging
+import shutil
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import orbax.checkpoint as ocp
+
+from jaxgap.core import files
+from jaxgap.core.errors import JaxgapError
+from jaxgap.core.runtime import program
+from jaxgap.training.replay import Replay, Row
+from jaxgap.training.trainer import Counters, TrainState
+
+_KEPT = 2
+_CHUNK_BYTES = 64 * 2**20
+_log = logging.getLogger("jaxgap")
+
+
+class Progress(NamedTuple):
+    """What the loop keeps beside the `TrainState`: the metrics log's length, and time spent."""
+
+    log_bytes: int = 0
+    seconds: float = 0.0
+
+
+def _named(state: TrainState, progress: Progress) -> tuple[dict[str, Any], Any]:
+    """The checkpoint's arrays under stable names, and the structure that they flatten."""
+    replay = state.replay
+    tree = {
+        "learner": state.learner,
+        "totals": state.totals,
+        "collector": state.collector,
+        "replay": {"count": replay.count, "newest": replay.newest},
+        "counters": state.counters,
+        "progress": progress,
+    }
+    leaves, structure = jax.tree.flatten_with_path(tree)
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="-"): np.asarray(x) for path, x in leaves
+    }, structure
+
+
+_take = program(lambda rows, at: jax.tree.map(lambda ring: ring[at % len(ring)], rows))
+_put = program(
+    lambda rows, at, chunk: jax.tree.map(
+        lambda ring, new: ring.at[at % len(ring)].set(new), rows, chunk
+    ),
+    donate_argnums=0,
+)
+
+
+class Checkpoints:
+    """The `checkpoints/` and `replay/` of one run. Both are named by replay row numbers."""
+
+    def __init__(self, folder: Path):
+        self._states, self._chunks = folder.resolve() / "checkpoints", folder / "replay"
+        self._saved_rows = 0
+
+    def rows(self) -> int:
+        """How many replay rows the newest checkpoint has."""
+        return max(self._steps(), default=0)
+
+    def save(self, state: TrainState, progress: Progress) -> None:
+        rows, count = state.replay.rows, int(state.replay.count)
+        if count == self._saved_rows:
+            return
+        per_chunk = max(_CHUNK_BYTES * len(rows.t) // rows.frame.nbytes, 1)
+        for first in range(max(self._saved_rows, count - len(rows.t)), count, per_chunk):
+            at = np.arange(first, min(first + per_chunk, count))
+            with files.replacing(self._chunks / f"{first:09d}-{at[-1] + 1:09d}.npz") as file:
+                np.savez(file, **_take(rows, at)._asdict())
+        with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+            checkpointer.save(self._states / f"{count:09d}", _named(state, progress)[0], force=True)
+        self._saved_rows = count
+        kept = [step for step in self._steps() if step <= count][-_KEPT:]
+        for path in self._states.iterdir():
+            if (
+                path.is_dir()
+                and path.name[:9].isdigit()
+                and path.name not in [f"{step:09d}" for step in kept]
+            ):
+                # Renamed first, so that a crash cannot leave half a checkpoint under its own name.
+                shutil.rmtree(path.rename(path.with_name(f"{path.name}.old")))
+        for _, end, path in self._listed():
+            if end <= kept[0] - len(rows.t):  # No kept checkpoint's ring reaches back to it.
+                path.unlink()
+
+    def restore(self, fresh: TrainState) -> tuple[TrainState, Progress]:
+        """The newest checkpoint that is whole, or `fresh` if the run has none yet."""
+        state, progress, faults = fresh, Progress(), []
+        for count in reversed(self._steps()):
+            try:
+                chunks = self._whole_chunks(count, len(fresh.replay.rows.t))
+                state, progress = self._read(count, fresh, chunks)
+                break
+            except Exception as error:  # Orbax and its storage raise many kinds.
+                faults.append(f"checkpoint {count} is damaged ({str(error).splitlines()[0][:200]})")
+        else:
+            if faults:
+                raise JaxgapError(
+                    f"{self._states.parent} cannot be resumed: {'; '.join(faults)}. Restore it from a "
+                    "copy, or train into a new folder."
+                )
+        for fault in faults:
+            _log.warning("In %s, %s. Resuming from the one before.", self._states.parent, fault)
+        self._saved_rows = int(state.replay.count) if state is not fresh else 0
+        for first, _, path in self._listed():
+            if first >= self._saved_rows:  # Written after the checkpoint; it will be written again.
+                path.unlink()
+        return state, progress
+
+    def _steps(self) -> list[int]:
+        return sorted(int(path.name) for path in self._states.glob("*") if path.name.isdigit())
+
+    def _listed(self) -> list[tuple[int, int, Path]]:
+        return [
+            (*map(int, p.stem.split("-")), p)
+            for p in sorted(self._chunks.glob("[0-9]*-[0-9]*.npz"))
+        ]  # type: ignore[misc]
+
+    def _whole_chunks(self, count: int, capacity: int) -> list[tuple[int, int, Path]]:
+        needed, end = [], count
+        by_end = {chunk[1]: chunk for chunk in self._listed()}
+        while end > max(count - capacity, 0):
+            if end not in by_end:
+                raise FileNotFoundError(f"its replay lacks the rows before {end}")
+            with zipfile.ZipFile(by_end[end][2]) as archive:
+                if archive.testzip():
+                    raise OSError(f"{by_end[end][2].name} fails its checksum")
+            needed.append(by_end[end])
+            end = by_end[end][0]
+        return needed[::-1]
+
+    def _read(
+        self, count: int, fresh: TrainState, chunks: list[tuple[int, int, Path]]
+    ) -> tuple[TrainState, Progress]:
+        like, structure = _named(fresh, Progress())
+        with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+            arrays = checkpointer.restore(
+                self._states / f"{count:09d}", ocp.args.StandardRestore(like)
+            )
+        tree, rows = structure.unflatten(arrays[name] for name in like), fresh.replay.rows
+        for first, end, path in chunks:
+            with np.load(path) as chunk:
+                rows = _put(rows, np.arange(first, end), Row(**chunk))
+        replay = Replay(rows, **jax.tree.map(jnp.asarray, tree["replay"]))
+        on_device = (
+            jax.tree.map(jnp.array, tree[name]) for name in ("learner", "totals", "collector")
+        )
+        state = TrainState(*on_device, replay, Counters(*map(int, tree["counters"])))  # type: ignore[call-arg]
+        return state, Progress(int(tree["progress"].log_bytes), float(tree["progress"].seconds))
