@@ -47,7 +47,8 @@ def make_agent(name: str, env: Env, preset: str = "reference", **settings: Any) 
         resolved = resolve(**({"image_size": env.image_size} | given))
     if resolved.image_size != env.image_size:
         raise JaxgapError(
-            f"{resolved.agent} needs frames of {resolved.image_size} pixels, but the environment draws "
+            f"{resolved.agent} needs frames of {resolved.image_size} pixels, but the environment "
+            "draws "
             f"{env.image_size}. Use jaxgap.make({env.task!r}, image_size={resolved.image_size})."
         )
     return from_settings(resolved, env.action_size)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxgap.agents import build, store
-from jaxgap.core import pickles, registry
+from jaxgap.core import pickles
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.settings import Settings, resolve
 
@@ -22,7 +22,8 @@ def _checkpoint(source: Path) -> Path:
     )
     if not saved or not saved[0].stem.isdigit():
         raise JaxgapError(
-            f"{source} is not a DMC-GB run, or one of its model/STEP.pt files. Name the folder that holds info.log."
+            f"{source} is not a DMC-GB run, or one of its model/STEP.pt files. Name the folder "
+            "that holds info.log."
         )
     return max(saved, key=lambda path: int(path.stem))
 
@@ -30,7 +31,7 @@ def _checkpoint(source: Path) -> Path:
 def _settings(log: Path, steps: int) -> tuple[Settings, str]:
     try:
         args = json.loads(log.read_bytes())["args"]
-        # The two differ in cropping alone, which is all that acting needs of a method.
+        # Whether a method crops is all that acting needs to know of it.
         chosen = {
             "agent": "rad" if args["image_size"] != args["image_crop_size"] else "sac",
             "task": f"{args['domain_name']}-{args['task_name']}",
@@ -49,10 +50,10 @@ def _settings(log: Path, steps: int) -> tuple[Settings, str]:
         ) from None
     if other:
         raise JaxgapError(
-            f"The run has {other[0]}={args[other[0]]}. Only the default, {_NETWORK[other[0]]}, can be imported."
+            f"The run has {other[0]}={args[other[0]]}. Only the default, {_NETWORK[other[0]]}, can "
+            "be imported."
         )
-    if registry.has("agent", algorithm):
-        chosen["agent"] = algorithm
+
     return resolve(**chosen, agent_steps=steps), algorithm
 
 
@@ -72,7 +73,7 @@ def _params(actor: Any) -> dict[str, Any]:
     def dense(layer: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {"kernel": layer["weight"].T, "bias": layer["bias"]}
 
-    encoder = {}
+    encoder: dict[str, np.ndarray] = {}
     for index, layer in enumerate(convolutions):
         encoder |= {
             f"kernel{index}": layer["weight"].transpose(2, 3, 1, 0),

@@ -176,12 +176,12 @@ class Sac:
         """The Q heads follow at `critic_tau`; the convolutions and projection at `encoder_tau`."""
         online = traverse_util.flatten_dict(state.params)
 
-        def follow(path: tuple[str, ...], old: jax.Array) -> jax.Array:
+        def follow(path: tuple[Any, ...], old: jax.Array) -> jax.Array:
             is_encoder = path[0] == "encoder" or path[1] == "projection"
             tau = self.settings.encoder_tau if is_encoder else self.settings.critic_tau
             return old + tau * (online[path] - old)
 
-        return traverse_util.path_aware_map(follow, state.target)
+        return dict(traverse_util.path_aware_map(follow, state.target))
 
     def _sample(
         self, params: Params, features: jax.Array, key: jax.Array

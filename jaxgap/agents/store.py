@@ -111,7 +111,8 @@ def _from_script(file: Path, name: str) -> Stored:
     policies = [key for key, value in defined.items() if isinstance(value, Policy)]
     if name in defined and name not in policies:
         raise JaxgapError(
-            f"{name} in {file} is not a Policy. Wrap it with jaxgap.jax_policy or jaxgap.python_policy."
+            f"{name} in {file} is not a Policy. Wrap it with jaxgap.jax_policy or "
+            "jaxgap.python_policy."
         )
     if name not in policies:
         raise unknown(f"policy in {file}", name, policies)
@@ -130,12 +131,13 @@ def open_policy(source: str | Path | Policy) -> Stored:
     if not registry.has("policy", text):
         names = ", ".join(registry.names("policy"))
         raise JaxgapError(
-            f"{text} is neither a folder nor a policy's name. Give a run's folder, FILE.py:NAME, or one of: {names}."
+            f"{text} is neither a folder nor a policy's name. Give a run's folder, FILE.py:NAME, "
+            f"or one of: {names}."
         )
     entry = registry.find("policy", text)
     return Stored(made if isinstance(made := entry.load(), Policy) else made(), entry.name)
 
 
 def load_policy(folder_or_name: str | Path) -> Policy:
-    """Opens a run's folder, its `policy/`, `FILE.py:NAME`, or a name from `jaxgap list policies`."""
+    """Opens a run's folder, its `policy/`, `FILE.py:NAME`, or a registered policy."""
     return open_policy(folder_or_name).policy

@@ -32,7 +32,7 @@ Options = dict[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """`run` takes the flags that were given, the `--set` overrides, and the positional arguments."""
+    """`run` takes the given flags, the `--set` overrides and the positional arguments."""
 
     summary: str
     run: Callable[[Options, Options, Sequence[str]], None]
@@ -69,7 +69,8 @@ def _study(options: Options, overrides: Options, arguments: Sequence[str]) -> No
     study = jaxgap.study(**_layered(options, overrides))
     for run in study.runs:
         print(
-            f"\n{run.settings.agent} on {run.settings.task}, seed {run.settings.seed}\n{run.results.gap_table()}"
+            f"\n{run.settings.agent} on {run.settings.task}, seed "
+            f"{run.settings.seed}\n{run.results.gap_table()}"
         )
     _point_to(study.folder)
 

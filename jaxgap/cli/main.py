@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from absl import flags
 
 import jaxgap
-from jaxgap.cli.commands import COMMANDS, FLAGS, REPEATED, Command
+from jaxgap.cli.commands import COMMANDS, FLAGS, REPEATED, Command, Options
 from jaxgap.core import registry
 from jaxgap.core.errors import JaxgapError, unknown
 
@@ -59,7 +59,7 @@ def _run(name: str, words: Sequence[str]) -> None:
         ) from None
     except flags.Error as error:
         raise JaxgapError(f"{error}. See jaxgap {name} --help.") from None
-    options = {flag: parser[flag].value for flag in command.flags if parser[flag].present}
+    options: Options = {flag: parser[flag].value for flag in command.flags if parser[flag].present}
     if missing := [
         flag
         for flag in command.flags
@@ -68,7 +68,8 @@ def _run(name: str, words: Sequence[str]) -> None:
         raise JaxgapError(f"jaxgap {name} needs a value for --{missing[0]}: {FLAGS[missing[0]]}.")
     if arguments and not command.positional:
         raise JaxgapError(
-            f"Unexpected argument {arguments[0]!r}. Write flags as --name=value, and lists without spaces."
+            f"Unexpected argument {arguments[0]!r}. Write flags as --name=value, and lists without "
+            "spaces."
         )
     overrides = {}
     for text in options.pop("set", ()):

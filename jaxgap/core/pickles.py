@@ -90,7 +90,7 @@ class _Reader(pickle.Unpickler):
 
 
 def load(path: Path, records: tuple[str, ...] = ()) -> Any:
-    """Returns what `path` holds. Classes whose names start with one of `records` become `Record`s."""
+    """Reads `path`. Classes whose names start with one of `records` become `Record`s."""
     storages: dict[str, list[np.ndarray]] = {}
     try:
         if zipfile.is_zipfile(path):

@@ -26,7 +26,7 @@ class TrainingDraws(struct.PyTreeNode):
     radius: float = static(0.0)
 
 
-class Policy(struct.PyTreeNode):
+class Policy(struct.PyTreeNode, kw_only=True):
     """A pytree that states what it observes, and maps observations to actions in [-1, 1].
 
     Subclasses define `step`, and optionally `init`, or `levels` with `features` and `head`.

@@ -45,7 +45,7 @@ def once(tree: Any) -> Any:
         lambda carry: (~carry[0], jax.tree.map(lambda x: x + x, carry[1])),
         (jax.lax.optimization_barrier(jnp.zeros((), bool)), arrays),
     )
-    return structure.unflatten(arrays.get(i, leaf) for i, leaf in enumerate(leaves))
+    return jax.tree.unflatten(structure, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
 
 
 def compute_dtype(precision: str) -> Any:

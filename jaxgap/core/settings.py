@@ -93,6 +93,14 @@ class Settings:
             raise JaxgapError(
                 f"crop_size ({self.crop_size}) exceeds image_size ({self.image_size}). Set both."
             )
+        if (self.augmentation == "crop") != (
+            self.input_size < self.image_size
+        ) and self.crop_size != self.image_size:
+            raise JaxgapError("augmentation=crop and crop_size go together. Set both, or neither.")
+        if self.strong_augmentation == "crop":
+            raise JaxgapError(
+                "strong_augmentation must keep the image's size, so it cannot be crop."
+            )
         shortest = 2 * self.num_envs * (self.frame_stack + self.n_step)
         if 0 < self.replay_steps < shortest:
             raise JaxgapError(f"replay_steps must be at least {shortest}, or 0 to keep every step.")
@@ -180,7 +188,7 @@ def resolve(**overrides: Any) -> Settings:
     )
     base = parse(preset.load())
     layers = base, agent.load().defaults(_DEFAULTS | base), task.load().defaults, chosen
-    merged = merge(*layers) | {"preset": preset.name}
+    merged = merge(*layers, {"preset": preset.name})
     if "agent_steps" in merged:
         repeat = merged.get("action_repeat", _DEFAULTS["action_repeat"])
         check_range("agent_steps", merged["agent_steps"], 1)

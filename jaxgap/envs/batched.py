@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+from jax.typing import ArrayLike
 
 from jaxgap.core.policy import Policy
 from jaxgap.core.runtime import program
@@ -33,7 +34,11 @@ def _draw(world: World, state: State, look: Any) -> jax.Array:
 
 
 _sample_noise, _init = over_batch(Env.sample_noise), over_batch(Env.init)
-_step, _look, _finish = map(over_batch, (Env.step_with_inputs, Env.look, Env.finish))
+_step, _look, _finish = (
+    over_batch(Env.step_with_inputs),
+    over_batch(Env.look),
+    over_batch(Env.finish),
+)
 _draw_all = over_batch(_draw)
 _vectors = program(lambda states: states.vector)
 
@@ -43,7 +48,7 @@ def _only(env: Env, *hooks: str) -> Env:
     return env if any(map(env.shift.overrides, hooks)) else env.replace(shift=Shifts())
 
 
-def sample_noise(env: Env, keys: jax.Array, episodes: jax.Array) -> Noise:
+def sample_noise(env: Env, keys: ArrayLike, episodes: ArrayLike) -> Noise:
     return _sample_noise(_only(env), keys, episodes)
 
 

@@ -63,7 +63,7 @@ class GumbelWorld(World):
         return state.qpos
 
 
-class TablePolicy(Policy):
+class TablePolicy(Policy, kw_only=True):
     """Row `s` of `params`, (states, choices), is the action in the state that looks like `s`."""
 
     params: jax.Array
@@ -102,7 +102,7 @@ def _chain() -> GumbelWorld:
 
 
 def chain_policy() -> TablePolicy:
-    return TablePolicy(jnp.eye(2)[jnp.array([1, 1, 0])], task="gumbel-chain")
+    return TablePolicy(params=jnp.eye(2)[jnp.array([1, 1, 0])], task="gumbel-chain")
 
 
 CHAIN = ExactTask(_chain, 30, ("confuse:2",))

@@ -83,7 +83,7 @@ class LinearWorld(World):
         return _times(self.E, state.qpos)
 
 
-class LinearPolicy(Policy):
+class LinearPolicy(Policy, kw_only=True):
     """a = K (C obs). `params` holds `C` and `K`; a stacked `obs` is oldest first."""
 
     params: dict[str, jax.Array]
@@ -111,13 +111,14 @@ class LinearPolicy(Policy):
 
 def _regulator() -> LinearWorld:
     matrices = [[0.6, 0.1], [-0.1, 0.5]], [[0.1], [0.4]], np.eye(2), [0.8, 0.3], [0.2], [0.5, -0.3]
-    return LinearWorld(
-        *(jnp.asarray(m, jnp.float32) for m in matrices), start_scale=0.1, noise_scale=0.02
-    )
+    A, B, E, w_s, w_a, start = (jnp.asarray(m, jnp.float32) for m in matrices)
+    return LinearWorld(A, B, E, w_s, w_a, start, start_scale=0.1, noise_scale=0.02)
 
 
 def regulator_policy() -> LinearPolicy:
-    return LinearPolicy({"C": jnp.eye(2), "K": jnp.array([[-0.3, -0.4]])}, task="linear-regulator")
+    return LinearPolicy(
+        params={"C": jnp.eye(2), "K": jnp.array([[-0.3, -0.4]])}, task="linear-regulator"
+    )
 
 
 REGULATOR = ExactTask(

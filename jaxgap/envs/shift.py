@@ -28,7 +28,7 @@ class Limits(NamedTuple):
     sigma: float = 0.0
 
 
-class Shift(struct.PyTreeNode):
+class Shift(struct.PyTreeNode, kw_only=True):
     """A difference between training and test. Subclasses override `sample` and any hooks.
 
     Each hook takes the episode's `draw` first. Arrays that a shift holds, such as clips, are

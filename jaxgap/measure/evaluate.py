@@ -52,7 +52,8 @@ class Returns:
         if self._broken:
             findings.add("broken_episodes", self._broken, "measured", self._seen)
             findings.notes.append(
-                f"{self._broken} of {self._seen} simulations ended in NaN, and earned nothing after."
+                f"{self._broken} of {self._seen} simulations ended in NaN, and earned nothing "
+                "after."
             )
 
 
@@ -83,7 +84,7 @@ def _twin_frames(pair: Pair, episode: int) -> dict[str, np.ndarray]:
 
 
 class Deviations:
-    """How far the shift moves features and actions, at the clean run's and the test run's states."""
+    """How far the shift moves features and actions, at clean states and at test states."""
 
     def __init__(self) -> None:
         self._samples, self._invisible = Samples(), True

@@ -74,7 +74,7 @@ class Findings:
     ) -> None:
         self.rows.append(Row(metric, stat=stat, value=float(value), n=n, tier=tier, **where))
 
-    def add_mean(self, metric: str, samples: Any, tier: str = "measured", **where: str) -> None:
+    def add_mean(self, metric: str, samples: Any, tier: str = "measured", **where: Any) -> None:
         self.rows.append(Row(metric, **where, **mean_interval(samples)._asdict(), tier=tier))
 
     def add_bound(self, name: str, bound: Bound, n: int = 0) -> None:

@@ -126,7 +126,9 @@ def _parameter_secants(pair: Pair) -> Iterator[float]:
         change = [
             0.01 * size * rng.standard_normal(x.shape, np.float32).astype(x.dtype) for x in leaves
         ]
-        moved = policy.replace(params=structure.unflatten(map(np.add, leaves, change)))
+        moved = policy.replace(
+            params=jax.tree.unflatten(structure, list(map(np.add, leaves, change)))
+        )
         _, actions, _ = play.act(
             moved, (), pair.clean.stack(t, policy.frame_stack), pair.noise.steps.policy[:, t]
         )

@@ -8,11 +8,11 @@ from typing import Protocol
 import jax
 import numpy as np
 
-from jaxgap.core.policy import Policy
+from jaxgap.core.policy import Policy, first_stack
 from jaxgap.core.progress import new_bar
 from jaxgap.core.runtime import cache_programs_on_disk
 from jaxgap.core.settings import MAX_EPISODES, check_range
-from jaxgap.envs import Env, Noise
+from jaxgap.envs import Env, Noise, batched
 from jaxgap.measure import play
 from jaxgap.measure.findings import Findings, Results
 from jaxgap.measure.play import Trajectory
@@ -94,6 +94,16 @@ class Measurement(Protocol):
     def finish(self, findings: Findings) -> None: ...
 
 
+def _rehearse(setup: Setup) -> None:
+    """Calls a Python policy once outside of any compiled program, where its faults are readable."""
+    env, policy, key = setup.env, setup.policy, jax.random.key(0)
+    state = batched.init(
+        env, next(play.noise_batches(env, play.evaluation_keys(0, 1), setup.batch_size))[0].init
+    )
+    obs = first_stack(batched.observe(env, policy, state)[0], policy.frame_stack)
+    policy.step(policy.init(key), obs, env.sample_step(key, 0).policy)
+
+
 def run(
     setup: Setup,
     test_envs: Sequence[Env],
@@ -108,17 +118,8 @@ def run(
         test.shift.name: (test, on_shift()) for test in test_envs if test.shift.name != "clean"
     }
     keys = play.evaluation_keys(setup.seed, setup.episodes)
-    if not policy.differentiable:  # Outside of a compiled program, its faults are readable.
-        start = jax.tree.map(
-            lambda x: x[0], next(play.noise_batches(env, keys, setup.batch_size))[0]
-        )
-        state = env.init(start.init)
-        frame = state.vector if policy.observes == "state" else env.render(state)
-        policy.step(
-            policy.init(keys[0]),
-            np.concatenate([frame] * policy.frame_stack, -1),
-            start.steps.policy[0],
-        )
+    if not policy.differentiable:
+        _rehearse(setup)
     total = setup.episodes * (1 + len(tests))
     with new_bar(progress, total=total, desc="measure", unit="episode", leave=False) as bar:
         for index, (noise, count) in enumerate(play.noise_batches(env, keys, setup.batch_size)):

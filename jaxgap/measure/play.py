@@ -91,9 +91,9 @@ def play(
         frame = batched.observe(env, policy, state)
         stack = _first(frame, policy.frame_stack) if stack is None else _push(stack, frame)
         carry, action, features = act(policy, carry, stack, draw.policy)
-        following, reward, inputs = batched.step(env, state, action, draw)
+        following, reward, read = batched.step(env, state, action, draw)
         numbers.append(
-            (action, reward, inputs, state.qpos, state.qvel, following.qpos, following.qvel)
+            (action, reward, read, state.qpos, state.qvel, following.qpos, following.qvel)
         )
         if keep:
             kept.append((state, frame, features))

@@ -3,6 +3,7 @@
 import math
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxgap import theory
@@ -25,7 +26,9 @@ class EpisodeBounds:
         change = world.reward_change(clean.inputs, test.inputs)
         change = np.minimum(change, np.ptp(world.reward_range)).sum(-1)
         if pair.test_env.shift.overrides("reward"):
-            unshifted = jax.vmap(world.reward)(test.inputs.reshape(-1, test.inputs.shape[-1]))
+            unshifted = jax.vmap(world.reward)(
+                jnp.reshape(test.inputs, (-1, test.inputs.shape[-1]))
+            )
             change += np.abs(np.reshape(unshifted, test.inputs.shape[:-1]).sum(-1) - test.rewards)
 
         def squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:

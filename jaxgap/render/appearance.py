@@ -5,7 +5,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
 from jaxgap.core.errors import unknown
 

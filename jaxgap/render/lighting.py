@@ -40,7 +40,8 @@ def _power(base: Scalar, exponent: Scalar) -> Scalar:
 
 
 def _reflected(light: Light, point: Vec, normal: Vec, to_eye: Vec, material: Material) -> Vec:
-    to_light, strength = -light.direction, 1.0
+    to_light = -light.direction
+    strength: Scalar = 1.0
     if light.cutoff is not None:
         offset = light.pos - point
         distance = jnp.sqrt(offset.dot(offset))
@@ -89,12 +90,12 @@ def combine(
     total, casting = colors[0], [light for light in lights if light.shadow_reach is not None]
     for light, color in zip(casting, colors[1:], strict=True):
         offset = point - light.pos
+        reach: Scalar = light.shadow_reach
         depth = offset.dot(light.direction)
         if light.cutoff is None:
-            reach = light.shadow_reach
             hidden = blocked(point - light.direction * depth, light.direction, depth)
         else:
-            reach, distance = depth * light.shadow_reach, jnp.sqrt(offset.dot(offset))
+            reach, distance = depth * reach, jnp.sqrt(offset.dot(offset))
             hidden = blocked(light.pos, offset * (1.0 / distance), distance)
         for side in _map_axes(light.direction):
             hidden &= jnp.abs(offset.dot(side)) < reach

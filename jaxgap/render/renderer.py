@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -49,7 +49,7 @@ class Renderer(struct.PyTreeNode):
             mipmaps[layout.sky] = build_mipmap(
                 weights[layout.sky], 2 * size * (1 + 2 * half**2) / half
             )
-        lights = {
+        lights: dict[str, Any] = {
             f"light_{part}": np.vstack(
                 [getattr(model.vis.headlight, part), getattr(model, f"light_{part}")]
             )
@@ -57,7 +57,7 @@ class Renderer(struct.PyTreeNode):
         }
         appearance = Appearance(
             material_rgb=model.mat_rgba[:, :3],
-            texture_rgb=palette,
+            texture_rgb=jnp.asarray(palette),
             camera_offset=jnp.zeros(3),
             camera_rotation=jnp.zeros(3),
             materials=tuple(model.material(i).name for i in range(model.nmat)),
@@ -79,7 +79,7 @@ class Renderer(struct.PyTreeNode):
     def pixel_steps(self, qpos: jax.Array, fields: Mapping[str, jax.Array]) -> jax.Array:
         """For each entry of `qpos`, the change that moves the fastest thing in view one pixel."""
 
-        def landmarks(qpos: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def landmarks(qpos: jax.Array) -> tuple[jax.Array, Any]:
             """Points on each solid, and on the scenery, in the camera's frame; and their depth."""
             scene = build_scene(self.layout, qpos, fields, self.appearance)
             bodies = [solid for solid in scene.solids if solid.item.shape != PLANE]

@@ -87,14 +87,13 @@ def _parts(
 def _lights(layout: Layout, pose: Pose, camera: Frame, look: Appearance) -> Iterator[Light]:
     model = layout.model
 
-    def colors(row: int) -> Iterator[Vec]:
-        return (
-            Vec.of(c[row]) for c in (look.light_ambient, look.light_diffuse, look.light_specular)
-        )
+    def colors(row: int) -> tuple[Vec, Vec, Vec]:
+        ambient, diffuse, specular = look.light_ambient, look.light_diffuse, look.light_specular
+        return Vec.of(ambient[row]), Vec.of(diffuse[row]), Vec.of(specular[row])
 
     if model.vis.headlight.active:
         yield Light(Vec(0.0, 0.0, 0.0), Vec.of(-camera.rot[:, 2]), *colors(0))
-    for index in np.flatnonzero(model.light_active):
+    for index in np.flatnonzero(model.light_active).tolist():
         pos, direction = pose.light(index)
         light = Light(Vec.of(pos - camera.pos), Vec.of(direction), *colors(index + 1))
         if model.light_type[index] == mujoco.mjtLightType.mjLIGHT_SPOT:

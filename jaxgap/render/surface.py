@@ -53,7 +53,7 @@ def _pick(number: Scalar, trees: Mapping[int, Any]) -> Any:
             and not (isinstance(value, float) and isinstance(chosen, float) and value == chosen)
         }
         if len(others) > _MAX_SELECTS and not jnp.ndim(chosen):  # A look-up is cheaper from here.
-            table = jnp.stack([others.get(n, chosen) for n in range(max(trees) + 1)])
+            table = jnp.array([others.get(n, chosen) for n in range(max(trees) + 1)])
             return table.at[number].get(mode="clip")
         for n, value in others.items():
             chosen = jnp.where(number == n, value, chosen)

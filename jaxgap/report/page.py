@@ -89,7 +89,7 @@ def render(cells: Sequence[Cell], title: str, drawn: dict[Any, Any] | None = Non
             if "examples" in found.arrays:
                 frames.setdefault(
                     (cell.label.task, found.shift, found.assets),
-                    images.still(found.arrays["examples"]),
+                    images.still(list(found.arrays["examples"])),
                 )
         if cell.label not in drawn:
             drawn[cell.label] = _pictures(cell.results)

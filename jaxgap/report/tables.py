@@ -48,7 +48,7 @@ def episodes_csv(cells: Sequence[Cell]) -> str:
 
 
 class Summary(NamedTuple):
-    """One agent under one shift. With one seed, intervals are over episodes; otherwise over seeds."""
+    """One agent under one shift. Intervals are over seeds, or over one seed's episodes."""
 
     label: Label
     shift: str

@@ -102,5 +102,5 @@ def load(folder: Path, paths: Sequence[Path], size: int, limit: int) -> Clips:
     clips = [read(path, size, limit) for path in paths]
     lengths = np.array([len(clip) for clip in clips], np.int32)
     names = tuple(path.relative_to(folder).as_posix() for path in paths)
-    arrays = np.concatenate(clips), np.cumsum(lengths) - lengths, lengths
-    return Clips(*map(jnp.asarray, arrays), names=names)
+    frames, starts = jnp.asarray(np.concatenate(clips)), jnp.asarray(np.cumsum(lengths) - lengths)
+    return Clips(frames, starts, jnp.asarray(lengths), names=names)

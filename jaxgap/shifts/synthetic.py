@@ -46,7 +46,8 @@ class SyntheticClips(struct.PyTreeNode):
             0.5 + colors(_OBJECTS, 0.22, 0.14),
         )
         names = tuple(f"clip {index}" for index in range(count))
-        return cls(*(jnp.asarray(a, jnp.float32) for a in arrays), size=size, names=names)
+        pan, base, waves, tints, boxes, paints = (jnp.asarray(a, jnp.float32) for a in arrays)
+        return cls(pan, base, waves, tints, boxes, paints, size=size, names=names)
 
     def frame(self, clip: jax.Array, t: jax.Array) -> jax.Array:
         """uint8 (size, size, 3)."""

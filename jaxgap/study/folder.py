@@ -35,7 +35,8 @@ class Folder:
                 raise JaxgapError(f"{self.path} is a file. Give a folder for the output.")
             if any(not entry.name.startswith(".") for entry in self.path.glob("*")):
                 raise JaxgapError(
-                    f"{self.path} holds files that jaxgap did not write. Choose a new or empty folder."
+                    f"{self.path} holds files that jaxgap did not write. Choose a new or empty "
+                    "folder."
                 )
             return
         if record["kind"] != kind:
@@ -47,7 +48,8 @@ class Folder:
             f"{k}={before[k]}, not {v}" for k, v in identity.items() if before.get(k, v) != v
         ]:
             raise JaxgapError(
-                f"The {kind} in {self.path} has {'; '.join(changed)}. Keep its settings to continue it, "
+                f"The {kind} in {self.path} has {'; '.join(changed)}. Keep its settings to "
+                "continue it, "
                 "or choose another folder."
             )
 
@@ -90,7 +92,7 @@ class Folder:
             np.savez_compressed(file, text=np.frombuffer(text.encode(), np.uint8), **arrays)
 
     def load_findings(self, name: str, frames: bool = True) -> Findings:
-        """Without `frames`, the worst episodes' frames, which are most of the file, stay on disk."""
+        """Without `frames`, the worst episode, which is most of the file, stays on disk."""
         path = self._findings_path(name)
         try:
             with np.load(path) as file:

@@ -29,7 +29,8 @@ def _split(
     layers: Iterable[Mapping[str, Any]],
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, Any]]:
     """Separates the grid's axes from the settings that all runs share."""
-    axes, shared = {name: values.names(default) for name, default in _AXES.items()}, []
+    axes = {name: values.names(default) for name, default in _AXES.items()}
+    shared: list[dict[str, Any]] = []
     for layer in layers:
         shared.append({})
         for key, value in layer.items():

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxgap.agents.store import Stored, fingerprint, open_policy
 from jaxgap.core import registry, values
 from jaxgap.core.errors import JaxgapError
@@ -54,29 +56,42 @@ class Job:
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def run_into(self, folder: Folder, progress: bool, reuse: bool = True) -> Results:
-        """Measures the shifts that `folder` lacks, and files the findings under the policy's budget."""
+        """Measures what `folder` lacks, or without `reuse` everything, and files the findings."""
         suffix = (
             "" if self.options is None else "-bounds-" + "-".join(map(str, self.options.values()))
         )
-        envs_by_shift = {
+        tests = {
             test.shift.name: test for test in (self.setup.env.with_shift("clean"), *self.tests)
         }
         budget, filed = str(self.stored.frames), folder.record()["measurements"]
-        names = {}
-        for shift, test in envs_by_shift.items():
-            name, present = self.name(test), filed.get(budget, {}).get(shift, "")
-            # Findings with bounds hold all that an evaluation would find.
-            names[shift] = (
-                present if reuse and not suffix and present.startswith(name) else name + suffix
-            )
+        before, names = (
+            filed.get(budget, {}),
+            {shift: self.name(test) for shift, test in tests.items()},
+        )
+        same = {shift for shift, name in names.items() if before.get(shift, "").startswith(name)}
+        # Findings with bounds hold all that an evaluation would find, so they are never replaced.
+        richer = {shift for shift in same if not suffix and before[shift] != names[shift]}
+        names = {
+            shift: before[shift] if shift in richer else name + suffix
+            for shift, name in names.items()
+        }
         missing = [
             shift for shift, name in names.items() if not (reuse and folder.has_findings(name))
         ]
         if missing:
-            results = self.run([envs_by_shift[shift] for shift in missing], progress)
+            results = self.run([tests[shift] for shift in missing], progress)
+            if not reuse and "clean" in same and folder.has_findings(before["clean"]):
+                earlier = folder.load_findings(before["clean"]).episodes["return"]
+                if not np.allclose(results["clean"].episodes["return"], earlier):
+                    raise JaxgapError(
+                        f"{folder.path} holds other returns for the same episodes, so the policy "
+                        "or the "
+                        "machine has changed. Choose another folder."
+                    )
             for shift in missing:
-                folder.save_findings(names[shift], results[shift])
-        folder.update(measurements=filed | {budget: filed.get(budget, {}) | names})
+                if shift not in richer or not folder.has_findings(names[shift]):
+                    folder.save_findings(names[shift], results[shift])
+        folder.update(measurements=filed | {budget: before | names})
         return Results({shift: folder.load_findings(name) for shift, name in names.items()})
 
 
@@ -125,7 +140,8 @@ def _measure(
     env = _environment(stored, env)
     if env.shift.parts:
         raise JaxgapError(
-            f"The environment is already under {env.shift.name}. Pass the clean one, and name that in shifts."
+            f"The environment is already under {env.shift.name}. Pass the clean one, and name that "
+            "in shifts."
         )
     if shifts is None:
         own = (

@@ -23,7 +23,7 @@ def publish(path: Path, cells: Sequence[Cell], drawn: dict[Any, Any] | None = No
 
 
 def report(*folders: str | Path, out: str | Path | None = None) -> Path:
-    """Rebuilds a folder's tables and page, or merges several into `out`. Returns the page's path."""
+    """Rebuilds a folder's report, or merges several into `out`. Returns the page's path."""
     sources = [Folder(Path(folder).expanduser()) for folder in folders]
     if not sources:
         raise JaxgapError("Name at least one run, study or evaluation folder.")

@@ -36,7 +36,7 @@ def _named(state: TrainState, progress: Progress) -> tuple[dict[str, Any], Any]:
         "learner": state.learner,
         "totals": state.totals,
         "collector": state.collector,
-        "replay": {"count": replay.count, "newest": replay.newest},
+        "replay": {"added": replay.added, "newest": replay.newest},
         "counters": state.counters,
         "progress": progress,
     }
@@ -67,7 +67,7 @@ class Checkpoints:
         return max(self._steps(), default=0)
 
     def save(self, state: TrainState, progress: Progress) -> None:
-        rows, count = state.replay.rows, int(state.replay.count)
+        rows, count = state.replay.rows, int(state.replay.added)
         if count == self._saved_rows:
             return
         per_chunk = max(_CHUNK_BYTES * len(rows.t) // rows.frame.nbytes, 1)
@@ -104,12 +104,13 @@ class Checkpoints:
         else:
             if faults:
                 raise JaxgapError(
-                    f"{self._states.parent} cannot be resumed: {'; '.join(faults)}. Restore it from a "
+                    f"{self._states.parent} cannot be resumed: {'; '.join(faults)}. Restore it "
+                    "from a "
                     "copy, or train into a new folder."
                 )
         for fault in faults:
             _log.warning("In %s, %s. Resuming from the one before.", self._states.parent, fault)
-        self._saved_rows = int(state.replay.count) if state is not fresh else 0
+        self._saved_rows = int(state.replay.added) if state is not fresh else 0
         for first, _, path in self._listed():
             if first >= self._saved_rows:  # Written after the checkpoint; it will be written again.
                 path.unlink()
@@ -119,10 +120,8 @@ class Checkpoints:
         return sorted(int(path.name) for path in self._states.glob("*") if path.name.isdigit())
 
     def _listed(self) -> list[tuple[int, int, Path]]:
-        return [
-            (*map(int, p.stem.split("-")), p)
-            for p in sorted(self._chunks.glob("[0-9]*-[0-9]*.npz"))
-        ]  # type: ignore[misc]
+        paths = sorted(self._chunks.glob("[0-9]*-[0-9]*.npz"))
+        return [(int(path.stem[:9]), int(path.stem[10:]), path) for path in paths]
 
     def _whole_chunks(self, count: int, capacity: int) -> list[tuple[int, int, Path]]:
         needed, end = [], count

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxgap.core.policy import Policy, UniformPolicy, first_stack, push_frame
 from jaxgap.core.runtime import raw_key
@@ -31,7 +32,7 @@ class Tally(NamedTuple):
     broken: int
 
 
-def episode_key(key: jax.Array, env_index: jax.Array, episode: jax.Array) -> jax.Array:
+def episode_key(key: jax.Array, env_index: ArrayLike, episode: ArrayLike) -> jax.Array:
     """The key from which `Env.sample_noise` gives the ξ of one training episode."""
     return jax.random.fold_in(jax.random.fold_in(key, env_index), episode)
 

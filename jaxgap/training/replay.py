@@ -29,12 +29,12 @@ class Replay(NamedTuple):
     """`rows` is (capacity, environments, ...). Row number `n` lives at `n % capacity`.
 
     Attributes:
-      count: rows ever added.
+      added: rows ever added.
       newest: the row number and environment of the latest entry that ends a transition.
     """
 
     rows: Row
-    count: jax.Array
+    added: jax.Array
     newest: jax.Array
 
 
@@ -44,11 +44,11 @@ def empty(example: Row, capacity: int) -> Replay:
 
 
 def add(replay: Replay, row: Row) -> Replay:
-    at = replay.count % len(replay.rows.t)
+    at = replay.added % len(replay.rows.t)
     rows = jax.tree.map(lambda ring, new: ring.at[at].set(new), replay.rows, row)
-    newest = jnp.stack([replay.count, jnp.argmax(row.t > 0).astype(jnp.int32)])
+    newest = jnp.stack([replay.added, jnp.argmax(row.t > 0).astype(jnp.int32)])
     newest = jnp.where((row.t > 0).any(), newest, replay.newest)
-    return replay._replace(rows=rows, count=replay.count + 1, newest=newest)
+    return replay._replace(rows=rows, added=replay.added + 1, newest=newest)
 
 
 class Window(NamedTuple):
@@ -73,9 +73,9 @@ def sample_windows(
     """
     t = replay.rows.t
     # Once the ring has wrapped, the oldest rows serve only as the earlier frames of stacks.
-    oldest = jnp.where(replay.count > len(t), replay.count - len(t) + frame_stack, 0)
+    oldest = jnp.where(replay.added > len(t), replay.added - len(t) + frame_stack, 0)
     row_key, env_key = jax.random.split(key)
-    rows = jax.random.randint(row_key, (size, _DRAWS), oldest, replay.count)
+    rows = jax.random.randint(row_key, (size, _DRAWS), oldest, replay.added)
     envs = jax.random.randint(env_key, (size, _DRAWS), 0, t.shape[1])
     usable = _read(t, rows, envs) > 0
     chosen, found = jnp.argmax(usable, axis=1, keepdims=True), usable.any(axis=1, keepdims=True)
@@ -83,7 +83,7 @@ def sample_windows(
     env = jnp.where(found, jnp.take_along_axis(envs, chosen, axis=1), replay.newest[1])
     steps = jnp.arange(length)
     same_episode = _read(t, row + steps, env) == _read(t, row, env) + steps
-    return Window(row + steps, env, same_episode & (row + steps < replay.count))
+    return Window(row + steps, env, same_episode & (row + steps < replay.added))
 
 
 def stack_at(replay: Replay, row: jax.Array, env: jax.Array, frame_stack: int) -> jax.Array:

@@ -86,7 +86,7 @@ class Trainer:
         return self.agent.policy(jax.tree.map(jnp.copy, state.learner.params))
 
     def round(self, state: TrainState, helper: Executor) -> tuple[TrainState, Tally]:
-        """With `policy_lag=1`, `helper` collects with the policy from before this round's updates."""
+        """With a lag, `helper` collects with the policy from before this round's updates."""
         explore = state.counters.agent_steps < self.settings.warmup_steps
         advance = functools.partial(self.collector.advance, state.collector, explore=explore)
         if self.settings.policy_lag:

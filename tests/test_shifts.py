@@ -1,0 +1,274 @@
+"""Test sets: DMC-GB's files and keying, users' clips, and graded shifts."""
+
+import colorsys
+import pickle
+
+import av
+import chex
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+import jaxgap
+from experiments import peer
+from jaxgap.core import pickles
+from jaxgap.shifts import clips
+from jaxgap.shifts.videos import chroma_key
+
+
+@pytest.fixture(scope="module")
+def env():
+    return jaxgap.make("walker-walk", 24, episode_frames=80)
+
+
+def start(env, seed=0, episode=-1):
+    return env.init(env.sample_init(jax.random.key(seed), episode))
+
+
+def keyed(frame):
+    """The benchmark's rule, read from its description."""
+    hsv = np.array([colorsys.rgb_to_hsv(*p) for p in frame.reshape(-1, 3) / 255]) * [360, 255, 255]
+    inside = (hsv >= np.array([100, 80, 70]) - 1e-9) & (hsv <= np.array([185, 255, 255]) + 1e-9)
+    return inside.all(axis=1).reshape(frame.shape[:-1])
+
+
+def recolored_opengl(task, state, size, **edits):
+    """OpenGL's picture of a state, from a model that was edited and compiled again."""
+    import mujoco
+
+    spec = jaxgap.make(task).world.task.spec()
+    for name, colors in edits.items():
+        for field, rgb in colors.items():
+            setattr(spec.material(name) if field == "rgba" else spec.texture(name), field, rgb)
+    model = spec.compile()
+    for name, value in state.fields.items():
+        getattr(model, name)[:] = value
+    data = mujoco.MjData(model)
+    data.qpos[:] = state.qpos
+    mujoco.mj_forward(model, data)
+    with mujoco.Renderer(model, size, size) as renderer:
+        renderer.update_scene(data, 0)
+        return renderer.render()
+
+
+def write_clip(path, levels, size=(32, 48)):
+    with av.open(str(path), "w", format="mp4") as container:
+        stream = container.add_stream("h264", 10, {"qp": "0"})
+        stream.height, stream.width = size
+        for level in levels:
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(np.full((*size, 3), level, np.uint8)))
+            )
+        container.mux(stream.encode())
+
+
+def test_the_chroma_key_is_the_benchmarks_rule():
+    edges = [
+        (0, 70, 0),
+        (0, 69, 0),
+        (175, 255, 175),
+        (176, 255, 176),
+        (50, 150, 0),
+        (51, 150, 0),
+        (0, 110, 120),
+        (0, 109, 120),
+    ]
+    colors = np.vstack([np.random.default_rng(0).integers(0, 256, (30_000, 3)), edges]).astype(
+        np.uint8
+    )
+    np.testing.assert_array_equal(chroma_key(colors), keyed(colors))
+    assert chroma_key(colors[-8:]).tolist() == [True, False] * 4
+
+
+@pytest.mark.parametrize("task", peer.DOMAINS)
+def test_keyed_pixels_are_those_of_opengl(opengl, task):
+    green = dict.fromkeys(("rgb1", "rgb2", "markrgb"), (0.2, 0.8, 0.2))
+    env = jaxgap.make(task).with_shift("synth_video_hard")
+    state = start(env)
+    expected = keyed(recolored_opengl(task, state, 84, skybox=green, grid=green))
+    ours = np.asarray(chroma_key(env.world.draw(state, env.look(state))))
+    assert np.mean(ours == expected) >= 0.98
+    assert (~ours & ~expected).sum() >= 0.85 * (~ours | ~expected).sum()
+
+
+@pytest.mark.parametrize("name", ["color_easy", "color_hard"])
+def test_official_colours_match_a_recompiled_model(opengl, assets, name):
+    env = jaxgap.make("walker-walk").with_shift(name, assets)
+    assert env.shift.assets == f"DMC-GB {name}: 100 palettes"
+    for seed in range(2):
+        state = start(env, seed)
+        entry = pickles.load(assets / f"{name}.pt")[int(env.shift.draws(state.shift)[0])]
+        edits = {
+            "grid": {"rgb1": entry["grid_rgb1"], "rgb2": entry["grid_rgb2"]},
+            "skybox": {"rgb1": entry["skybox_rgb"]},
+            "self": {"rgba": [*entry["self_rgb"], 1]},
+        }
+        assert (
+            peer.psnr(env.render(state), recolored_opengl("walker-walk", state, 84, **edits)) > 35
+        )
+
+
+def test_official_videos_take_turns_from_clip_one_and_say_that_they_are_partial(
+    env, assets, tmp_path
+):
+    data = tmp_path / "src" / "env" / "data" / "video_easy"
+    data.mkdir(parents=True)
+    for number in range(3):
+        (data / f"video{number}.mp4").symlink_to(assets / "video_easy" / f"video{number}.mp4")
+    test = env.with_shift("Video-Easy", tmp_path)
+    assert test.shift.assets == "DMC-GB video_easy, partial: 3 of 10 clips"
+    for episode, number in enumerate([1, 2, 0, 1]):
+        with av.open(str(data / f"video{number}.mp4")) as container:
+            decoded = [
+                frame.to_ndarray(format="rgb24")
+                for frame, _ in zip(container.decode(video=0), range(8), strict=False)
+            ]
+        expected = jax.image.resize(
+            decoded[7].astype(np.float32), (24, 24, 3), "linear", antialias=False
+        )
+        frame = test.render(start(test, episode, episode).replace(t=np.int32(7)))
+        np.testing.assert_allclose(frame[0, :4], np.floor(expected[0, :4]), atol=1)
+
+
+def test_resizing_is_bilinear_without_antialiasing_and_truncates():
+    image = np.zeros((4, 8, 3), np.uint8)
+    image[:, 1], image[:, 0], image[:, 5] = 101, 255, 7
+    assert clips.resize(image, 2)[0, :, 0].tolist() == [50, 3]
+
+
+def test_a_users_folder_works_as_people_keep_it(env, tmp_path):
+    folder = tmp_path / "my clips + more@2x"
+    (folder / "été" / ".thumbnails").mkdir(parents=True)
+    write_clip(folder / "clip10.MP4", [40, 200])
+    Image.new("L", (7, 31), 90).save(folder / "clip2.PNG")
+    Image.new("RGBA", (50, 50), (9, 8, 7, 255)).save(folder / "été" / "a b.png")
+    Image.fromarray(np.full((5, 5), 120 * 256, np.uint16)).save(folder / "deep.tif")
+    for stray in ("notes.txt", "._clip10.MP4", "été/.thumbnails/x.png"):
+        (folder / stray).write_text("not a picture")
+    test = env.with_shift(f"video:{folder}+reward:0.1")
+    assert test.shift.parts[0].source.names == (
+        "clip2.PNG",
+        "clip10.MP4",
+        "deep.tif",
+        "été/a b.png",
+    )
+
+    def corner(episode, t):
+        return int(test.render(start(test, 0, episode).replace(t=np.int32(t)))[0, 0, 0])
+
+    np.testing.assert_allclose([corner(0, t) for t in range(4)], [40, 200, 40, 200], atol=2)
+    assert [corner(episode, 5) for episode in (1, 2, 3)] == [120, 9, 90]
+    (folder / "broken.mp4").write_bytes(b"junk")
+    with pytest.raises(jaxgap.JaxgapError, match="broken.mp4"):
+        env.with_shift(f"video:{folder}")
+
+
+def test_a_pickle_cannot_run_anything(env, tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    (tmp_path / "color_hard.pt").write_bytes(pickle.dumps(Touch()))
+    with pytest.raises(jaxgap.JaxgapError, match="allow-list"):
+        env.with_shift("color_hard", tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("video-hrad", "Did you mean video_hard"),
+        ("video_hard", "--assets.*synth_video_hard"),
+        ("video", "video:DIR"),
+        ("video:/no/such/folder", "not a folder"),
+        ("mass", "needs a strength"),
+        ("mass:0", "between 0.01 and 100"),
+        ("gain:lots", "finite number"),
+        ("clean:2", "no argument"),
+        ("drift:0.1", "this task lacks"),
+        ("mass:2@5", "Only visual"),
+        ("offset:0.1@999", "between 0 and 19"),
+    ],
+)
+def test_a_wrong_shift_is_refused(env, name, message):
+    with pytest.raises(jaxgap.JaxgapError, match=message):
+        env.with_shift(name)
+
+
+def test_synthetic_sets_are_labelled_and_vary_over_episodes_and_time(env):
+    test = env.with_shift("synth_video_hard")
+    assert test.shift.assets == "synthetic: 100 clips"
+    frames = [
+        test.render(start(test, 0, e).replace(t=np.int32(t))) for e in range(3) for t in (0, 9)
+    ]
+    assert len({frame.tobytes() for frame in frames}) == 6
+    palettes = np.asarray(env.with_shift("synth_color_easy").shift.parts[0].palettes)
+    np.testing.assert_allclose(palettes[:, 2].mean(0), [0.7, 0.5, 0.3], atol=0.03)
+    np.testing.assert_allclose(palettes[:, 2].std(0), 0.1, atol=0.02)
+
+
+def test_a_combined_shift_keeps_each_parts_draws(env):
+    state = start(env, 4)
+    alone = [
+        env.with_shift(name).shift.draws(state.shift)[0]
+        for name in ("synth_color_hard", "synth_video_hard")
+    ]
+    assert env.with_shift("synth_color_hard+synth_video_hard").shift.draws(state.shift) == alone
+
+
+def test_a_delayed_shift_starts_at_its_step(env):
+    late, always = env.with_shift("synth_video_hard@5"), env.with_shift("synth_video_hard")
+    before, after = (start(env).replace(t=np.int32(t)) for t in (4, 5))
+    chex.assert_trees_all_equal(
+        (late.render(before), late.render(after)), (env.render(before), always.render(after))
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("mass", ("body_mass", "body_inertia")),
+        ("friction", ("geom_friction",)),
+        ("gain", ("actuator_gear",)),
+    ],
+)
+def test_dynamics_shifts_match_an_edited_dm_control(env, name, fields):
+    import mujoco
+    from dm_control import suite
+
+    reference, action = suite.load("walker", "walk", {"random": 0}), np.full(6, 0.5, np.float32)
+    reference.reset()
+    for _ in range(40):
+        reference.step(-action)
+    physics, state = (
+        reference.physics,
+        env.from_dm_control(reference.physics).replace(t=0, truncated=np.False_),
+    )
+    for field in fields:
+        getattr(physics.model, field)[:] *= 0.5
+    mujoco.mj_setConst(physics.model.ptr, physics.data.ptr)
+    physics.set_state(np.asarray(state.vector))
+    physics.forward()
+    for _ in range(4):
+        reference.step(action)
+    shifted, clean = (e.step(state, action)[0].vector for e in (env.with_shift(f"{name}:0.5"), env))
+    np.testing.assert_allclose(shifted, physics.get_state(), atol=1e-3)
+    assert np.abs(shifted - clean).max() > 0.1
+
+
+def test_graded_shifts_have_their_stated_size(env):
+    noise = env.sample_noise(jax.random.key(0))
+    state, action = env.init(noise.init), np.zeros(6)
+    assert np.linalg.norm(
+        env.with_shift("init:0.25").init(noise.init).vector - state.vector
+    ) == pytest.approx(0.25, rel=1e-5)
+    assert env.with_shift("reward:0.1").step(state, action)[1] - env.step(state, action)[
+        1
+    ] == pytest.approx(0.4, rel=1e-5)
+    change = {
+        n: env.with_shift(f"{n}:0.04").render(state).astype(float) - env.render(state)
+        for n in ("offset", "uniform_noise", "gaussian_noise")
+    }
+    assert np.median(change["offset"]) == 10 == np.abs(change["uniform_noise"]).max()
+    assert change["gaussian_noise"].std() == pytest.approx(10.2, rel=0.06)
