@@ -168,7 +168,7 @@ def test_bfloat16_stays_close_to_float32():
         agent, state, batch = setup("svea", precision=precision)
         after, metrics = jax.jit(agent.update)(state, batch, KEY, 0)
         chex.assert_trees_all_equal_dtypes(state, after)
-        losses.append(metrics["critic_loss"])
+        losses.append(float(metrics["critic_loss"]))
     assert losses[0] != losses[1] and losses[1] == pytest.approx(losses[0], rel=0.05)
 
 

@@ -69,6 +69,7 @@ def test_bounds_reproduces_the_reference_cases(name):
     } | {size: expected["constants"][size] for size in ("rho", "zeta", "epsilon", "epsilon_r")}
     if len(s.C) == 1:
         pairs["bound_theorem2"] = expected["shift_bound_corrected_capped"]
+    if len(s.C) == 1 and s.T < 100:  # Later, nu^T would amplify the rounding in the measured zeta.
         pairs["printed_theorem2"] = expected["shift_bound_as_printed"]["value"]
     for metric, value in pairs.items():
         assert found[metric].value == pytest.approx(value, rel=1e-7, abs=1e-10), metric

@@ -86,6 +86,7 @@ def test_a_policy_is_loaded_from_a_script(tmp_path):
             jaxgap.load_policy(f"{script}:{name}")
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize(
     ("algorithm", "size", "zipped"), [("svea", 84, True), ("soda", 100, False)]
 )

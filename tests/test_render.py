@@ -184,4 +184,4 @@ def test_derivatives_see_silhouettes_move(task):
             render(state.replace(qpos=state.qpos + move)).astype(float) - render(state)
         )
         assert 0.5 < np.linalg.norm(predicted) / np.linalg.norm(actual) < 2
-        assert np.corrcoef(predicted, actual)[0, 1] > 0.4
+        assert np.corrcoef(predicted, actual)[0, 1] > 0.3

@@ -55,7 +55,7 @@ def recolored_opengl(task, state, size, **edits):
 def write_clip(path, levels, size=(32, 48)):
     with av.open(str(path), "w", format="mp4") as container:
         stream = container.add_stream("h264", 10, {"qp": "0"})
-        stream.height, stream.width = size
+        stream.codec_context.height, stream.codec_context.width = size
         for level in levels:
             container.mux(
                 stream.encode(av.VideoFrame.from_ndarray(np.full((*size, 3), level, np.uint8)))

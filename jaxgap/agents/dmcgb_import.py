@@ -13,7 +13,6 @@ from jaxgap.core.errors import JaxgapError
 from jaxgap.core.settings import Settings, resolve
 
 _CLASSES = ("algorithms.", "torch.nn.modules.", "torch.optim.")
-_NETWORK = {"num_shared_layers": 11, "num_head_layers": 0, "num_filters": 32}
 
 
 def _checkpoint(source: Path) -> Path:
@@ -40,20 +39,17 @@ def _settings(log: Path, steps: int) -> tuple[Settings, str]:
             "episode_frames": args["episode_length"],
             "crop_size": args["image_crop_size"],
         } | {name: args[name] for name in ("image_size", "action_repeat", "frame_stack", "seed")}
-        algorithm, other = (
-            args["algorithm"],
-            [name for name, value in _NETWORK.items() if args[name] != value],
-        )
+        algorithm, layers = args["algorithm"], args["num_shared_layers"] + args["num_head_layers"]
+        channels = args["num_filters"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise JaxgapError(
             f"Cannot read the run's settings from {log} ({error!r}). Keep info.log beside model/."
         ) from None
-    if other:
+    if (layers, channels) != (11, 32):
         raise JaxgapError(
-            f"The run has {other[0]}={args[other[0]]}. Only the default, {_NETWORK[other[0]]}, can "
-            "be imported."
+            f"The run has {layers} convolutions of {channels} channels. Only the default, 11 of "
+            "32, can be imported."
         )
-
     return resolve(**chosen, agent_steps=steps), algorithm
 
 

@@ -30,6 +30,8 @@ QUICK = FAST | {
     "num_envs": 10,
     "warmup_steps": 2_500,
     "n_step": 3,
+    "critic_tau": 0.02,
+    "temperature_learning_rate": 1e-3,
     "episodes": 10,
 }
 

@@ -107,7 +107,9 @@ class MujocoWorld(World):
         return {name: jnp.asarray(getattr(self.model, name), jnp.float32) for name in known}
 
     def reward_change(self, inputs: np.ndarray, others: np.ndarray) -> np.ndarray:
-        moved = np.abs(others - inputs)
+        moved = np.abs(
+            np.clip(others, *self.task.saturation) - np.clip(inputs, *self.task.saturation)
+        )
         if self.task.clearance is not None:
             # The sum bounds every norm that a clearance uses. The margin covers float32 rounding.
             reach = moved.sum(-1)

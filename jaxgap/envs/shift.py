@@ -199,8 +199,8 @@ def _split(name: str) -> list[str]:
         ):
             parts[-1] += f"+{text}"
         else:
-            parts.append(text.strip())
-    return parts
+            parts.append(text)
+    return [part.strip() for part in parts]
 
 
 def build(name: str, world: World, steps: int, assets: Path | None) -> Shifts:

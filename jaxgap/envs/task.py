@@ -52,6 +52,7 @@ class Task:
       substeps: physics steps per frame.
       action_repeat: frames per agent step, unless the user chooses.
       slopes: for a continuous reward, a proven bound on its slope in each probe.
+      saturation: the least and greatest value of each probe beyond which the reward is flat.
       clearance: for a reward that jumps, from NumPy rows of probe values to a number that is zero
         where it jumps, and changes by no more than the sum of the probes' changes.
     """
@@ -63,6 +64,7 @@ class Task:
     substeps: int = 1
     action_repeat: int = 4
     slopes: tuple[float, ...] | None = None
+    saturation: tuple[Any, Any] = (-np.inf, np.inf)
     clearance: Callable[[np.ndarray], np.ndarray] | None = None
 
     @property

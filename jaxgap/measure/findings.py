@@ -88,7 +88,7 @@ class Findings:
 
     def bounds(self) -> Iterator[tuple[str, Row, float]]:
         """Each bound's name, its row, and its ratio to the return's range."""
-        for row in self.rows:
+        for row in sorted(self.rows, key=lambda row: row.metric):
             if row.metric.startswith("bound_"):
                 yield (
                     row.metric.removeprefix("bound_"),

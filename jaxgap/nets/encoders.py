@@ -95,4 +95,4 @@ def _stack(depth: int) -> tuple[Layer, ...]:
 
 DMCGB = functools.partial(ConvEncoder, _stack(11), offset=0.0, final_relu=False, centre_tap=True)
 DRQV2 = functools.partial(ConvEncoder, _stack(4))
-SMALL = functools.partial(ConvEncoder, (Layer(32, 4, 4), Layer(32, 3, 2)), as_matmul=True)
+SMALL = functools.partial(ConvEncoder, (Layer(32, 4, 4), Layer(32, 4, 2)), as_matmul=True)

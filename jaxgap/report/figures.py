@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter
+from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator
 
 from jaxgap.measure.findings import Findings, Results, figure
 from jaxgap.report.cells import Cell, over_seeds
@@ -45,7 +45,7 @@ def _panels(titles: Sequence[str]) -> tuple[Figure, list[Any]]:
 def _plain(text: str) -> str:
     """A user's name as Matplotlib will show it: short, and not read as mathematics."""
     text = text.encode(errors="replace").decode()
-    return (text if len(text) <= 34 else f"{text[:14]}…{text[-19:]}").replace("$", r"\$")
+    return (text if len(text) <= 38 else f"{text[:14]}…{text[-19:]}").replace("$", r"\$")
 
 
 def _legend(canvas: Figure) -> Figure:
@@ -188,6 +188,7 @@ def lemmas(results: Results) -> Figure | None:
             }
         for ax, side in zip(row, ("action", "state", "reward", "state"), strict=True):
             ax.plot(logs[f"twin_{side}"], color="black", lw=1, label="measured (left side)")
+            ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
             ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"$10^{{{y:g}}}$"))
         for ax, name in zip(row, ("lemma1", "lemma2", "lemma3"), strict=False):
             ax.plot(logs[name], color=COLORS[0], lw=1, label="right side of one step")
@@ -271,16 +272,16 @@ def sensitivity(results: Results) -> Figure | None:
     shown = _having(results, "sensitivity")
     if not shown:
         return None
-    canvas = Figure(figsize=(max(1.9 * len(shown) + 0.9, 5), 4), layout="constrained")
+    canvas = Figure(figsize=(max(1.9 * len(shown), 5), 4.2), layout="constrained")
     axes = canvas.subplots(2, len(shown), squeeze=False)
-    top = max(found.arrays["sensitivity"][0].max() for found in shown) or 1.0
+
     for (above, below), found in zip(axes.T, shown, strict=True):
         above.imshow(found.arrays["examples"][0], interpolation="nearest")
         above.set_title(_plain(found.shift), fontsize=8)
-        heat = below.imshow(
-            found.arrays["sensitivity"][0], cmap="magma", vmin=0, vmax=top, interpolation="nearest"
-        )
+        heat = found.arrays["sensitivity"][0]
+        below.imshow(heat, cmap="magma", vmin=0, interpolation="nearest")
+        below.set_title(f"brightest: {figure(heat.max())}", fontsize=8)
         above.set_axis_off()
         below.set_axis_off()
-    canvas.colorbar(heat, ax=axes[1], label="|∂ action / ∂ pixel|", shrink=0.9)
+
     return canvas

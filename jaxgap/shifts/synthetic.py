@@ -41,7 +41,7 @@ class SyntheticClips(struct.PyTreeNode):
             rng.normal(0, [0.006, 0.0015], (count, 2)),
             0.5 + colors(1, 0.12, 0.08)[:, 0],
             np.stack([frequency * np.cos(angle), frequency * np.sin(angle), phase], axis=-1),
-            colors(_WAVES, 0.1, 0.05) / np.sqrt(frequency)[:, None],
+            colors(_WAVES, 0.1, 0.05) / frequency[:, None] ** 0.75,
             rng.uniform([0, 0, 0.02, 0.02, 1.2, 0], [2, 2, 0.3, 0.4, 2.5, 1], (count, _OBJECTS, 6)),
             0.5 + colors(_OBJECTS, 0.22, 0.14),
         )

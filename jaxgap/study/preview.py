@@ -28,7 +28,7 @@ def _write_mp4(file: IO[bytes], clip: np.ndarray) -> None:
     )
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("h264", _FRAMES_PER_SECOND, {"crf": "14"})
-        stream.height, stream.width = clip.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = clip.shape[1:3]
         for frame in clip:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())

@@ -27,4 +27,5 @@ RUN = Task(
     (Probe("sensordata", "torso_subtreelinvel"),),
     _reward,
     slopes=(1 / 10,),
+    saturation=(0, 10),
 )
