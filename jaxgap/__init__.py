@@ -18,6 +18,7 @@ _EXPORTS = {
     "Shift": "envs",
     "Task": "envs",
     "bounds": "study.measuring",
+    "download_assets": "shifts.download",
     "evaluate": "study.measuring",
     "import_dmcgb": "agents.dmcgb_import",
     "jax_policy": "agents.foreign",

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 
+from jaxgap.agents import outside
 from jaxgap.core import registry
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.settings import Settings, resolve
@@ -18,7 +19,15 @@ def from_settings(settings: Settings, action_size: int) -> Any:
             f"The agent {settings.agent} learns nothing. Use load_policy({settings.agent!r})."
         )
     agent = method.learner(settings, method, action_size)
+    agent.shapes()
+    return agent
+
+
+def for_training(settings: Settings, action_size: int) -> Any:
+    """`from_settings`, once its pretrained weights and overlay images have been read too."""
+    agent = from_settings(settings, action_size)
     jax.eval_shape(agent.init, jax.random.key(0))
+    outside.pool(settings)
     return agent
 
 
@@ -51,4 +60,4 @@ def make_agent(name: str, env: Env, preset: str = "reference", **settings: Any) 
             "draws "
             f"{env.image_size}. Use jaxgap.make({env.task!r}, image_size={resolved.image_size})."
         )
-    return from_settings(resolved, env.action_size)
+    return for_training(resolved, env.action_size)

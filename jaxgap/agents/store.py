@@ -13,6 +13,7 @@ from flax import traverse_util
 
 from jaxgap.agents import build
 from jaxgap.agents.actor import ActorPolicy
+from jaxgap.agents.descent import flat
 from jaxgap.core import files, registry
 from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.policy import Policy, TrainingDraws
@@ -29,6 +30,7 @@ class Stored(NamedTuple):
     name: str
     settings: Settings | None = None
     frames: int = 0
+    variant: str = "default"
 
 
 def fingerprint(tree: Any) -> str:
@@ -60,11 +62,14 @@ def save_policy(
 
 def fits(agent: Any, params: Any) -> bool:
     """Whether `params` have the names and shapes of the agent's policy."""
-    expected = agent.policy(jax.eval_shape(agent.init, jax.random.key(0)).params).params
-    return jax.tree.map(np.shape, params) == jax.tree.map(lambda x: x.shape, expected)
+    expected = agent.policy(agent.shapes().params).params
+    return {k: x.shape for k, x in flat(params).items()} == {
+        k: x.shape for k, x in flat(expected).items()
+    }
 
 
-def _from_folder(folder: Path) -> Stored:
+def variants(folder: Path) -> list[Stored]:
+    """Each variant of the policy in a run's folder or its `policy/`, the default first."""
     folder = folder if (folder / RECORD).is_file() else folder / "policy"
     if not (folder / RECORD).is_file():
         inside = next(folder.parent.glob(f"*/*/*/policy/{RECORD}"), None)
@@ -94,12 +99,11 @@ def _from_folder(folder: Path) -> Stored:
             f"The weights in {folder} do not fit its settings. Restore both files from a copy."
         )
     draws = None if keys is None else TrainingDraws(keys, radius=settings.parameter_radius)
-    return Stored(
-        agent.policy(jax.device_put(params)).replace(training=draws),
-        record["name"],
-        settings,
-        frames,
-    )
+    policies = agent.variants(jax.device_put(params))
+    return [
+        Stored(policy.replace(training=draws), record["name"], settings, frames, variant)
+        for variant, policy in policies.items()
+    ]
 
 
 def _from_script(file: Path, name: str) -> Stored:
@@ -119,15 +123,22 @@ def _from_script(file: Path, name: str) -> Stored:
     return Stored(defined[name], name)
 
 
-def open_policy(source: str | Path | Policy) -> Stored:
+def open_policy(source: str | Path | Policy, variant: str | None = None) -> Stored:
+    found = {stored.variant: stored for stored in _open(source)}
+    if variant is not None and variant not in found:
+        raise unknown("variant", variant, found)
+    return found[variant] if variant else next(iter(found.values()))
+
+
+def _open(source: str | Path | Policy) -> list[Stored]:
     if isinstance(source, Policy):
-        return Stored(source, "custom")
+        return [Stored(source, "custom")]
     text, path = str(source), Path(source).expanduser()
     script, _, name = text.rpartition(":")
     if path.is_dir():
-        return _from_folder(path)
+        return variants(path)
     if script.endswith(".py") or text.endswith(".py"):
-        return _from_script(Path(script).expanduser(), name) if script else _from_script(path, "")
+        return [_from_script(Path(script).expanduser(), name) if script else _from_script(path, "")]
     if not registry.has("policy", text):
         names = ", ".join(registry.names("policy"))
         raise JaxgapError(
@@ -135,9 +146,12 @@ def open_policy(source: str | Path | Policy) -> Stored:
             f"or one of: {names}."
         )
     entry = registry.find("policy", text)
-    return Stored(made if isinstance(made := entry.load(), Policy) else made(), entry.name)
+    return [Stored(made if isinstance(made := entry.load(), Policy) else made(), entry.name)]
 
 
-def load_policy(folder_or_name: str | Path) -> Policy:
-    """Opens a run's folder, its `policy/`, `FILE.py:NAME`, or a registered policy."""
-    return open_policy(folder_or_name).policy
+def load_policy(folder_or_name: str | Path, variant: str | None = None) -> Policy:
+    """Opens a run's folder, its `policy/`, `FILE.py:NAME`, or a registered policy.
+
+    PAD has the variants `not-adapted`, which is the default, and `adapted`.
+    """
+    return open_policy(folder_or_name, variant).policy

@@ -12,6 +12,11 @@ FLAGS = {
     "agent": "an agent; see jaxgap list agents",
     "agents": "agents, comma-separated (default drq,svea)",
     "assets": "DMC-GB's data folder, or a checkout that holds it (default $JAXGAP_ASSETS)",
+    "backend": "jaxgap, or dm_control to run each episode in the real simulator too (needs OpenGL)",
+    "baseline": "the agent that others are compared with (default drq)",
+    "source": "the address of a mirror of DMC-GB's data folder",
+    "train_shift": "the contexts to train on, such as synth_color_hard#10 (default clean)",
+    "variant": "a variant of the policy, such as PAD's adapted",
     "config": "a TOML file of settings",
     "episodes": "episodes per shift",
     "frames": "the training budget in frames, such as 500k",
@@ -68,16 +73,18 @@ def _layered(*layers: Options) -> Options:
 def _study(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
     study = jaxgap.study(**_layered(options, overrides))
     for run in study.runs:
-        print(
-            f"\n{run.settings.agent} on {run.settings.task}, seed "
-            f"{run.settings.seed}\n{run.results.gap_table()}"
-        )
+        for variant, results in run.variants.items():
+            agent = run.settings.agent + ("" if variant == "default" else f" ({variant})")
+            print(
+                f"\n{agent} on {run.settings.task}, seed {run.settings.seed}\n{results.gap_table()}"
+            )
     _point_to(study.folder)
 
 
 def _train(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
     run = jaxgap.train(**_layered(options, overrides))
-    print(run.results)
+    for variant, results in run.variants.items():
+        print(results if variant == "default" else f"\n{variant}\n{results}")
     _point_to(run.folder)
 
 
@@ -120,6 +127,10 @@ def _import(options: Options, overrides: Options, arguments: Sequence[str]) -> N
     print(f"Wrote a policy to {jaxgap.import_dmcgb(arguments[0], **options)}")
 
 
+def _assets(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
+    print(f"DMC-GB's files are in {jaxgap.download_assets(**options)}")
+
+
 def _list(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
     if len(arguments) != 1:
         raise JaxgapError(f"Name one list: jaxgap list {'|'.join(registry.PLURALS)}.")
@@ -129,7 +140,7 @@ def _list(options: Options, overrides: Options, arguments: Sequence[str]) -> Non
         print(f"{name:{width}}  {description}".rstrip())
 
 
-_MEASURING = ("shifts", "episodes", "out", "task", "seed", "assets", "set")
+_MEASURING = ("shifts", "episodes", "out", "task", "seed", "variant", "assets", "set")
 COMMANDS = {
     "study": Command(
         "Train, measure and report every task, agent and seed (default --out=jaxgap-study).",
@@ -141,6 +152,7 @@ COMMANDS = {
             "seeds",
             "shifts",
             "frames",
+            "train_shift",
             "episodes",
             "config",
             "out",
@@ -152,16 +164,33 @@ COMMANDS = {
         "Train one agent, then measure and report it. Repeating the command resumes it.",
         _train,
         ("task", "agent", "out"),
-        ("seed", "preset", "frames", "shifts", "episodes", "config", "assets", "set"),
+        (
+            "seed",
+            "preset",
+            "frames",
+            "shifts",
+            "train_shift",
+            "episodes",
+            "config",
+            "assets",
+            "set",
+        ),
     ),
     "evaluate": Command(
-        "Measure a policy's returns, gaps and deviations.", _evaluate, ("policy",), _MEASURING
+        "Measure a policy's returns, gaps and deviations.",
+        _evaluate,
+        ("policy",),
+        (*_MEASURING, "backend"),
     ),
     "bounds": Command(
         "Put each bound beside a policy's measured gap.", _bounds, ("policy",), _MEASURING
     ),
     "report": Command(
-        "Rebuild a folder's report, or merge several folders.", _report, (), ("out",), "DIR..."
+        "Rebuild a folder's report, or merge several folders.",
+        _report,
+        (),
+        ("out", "baseline"),
+        "DIR...",
     ),
     "render": Command(
         "Draw a task under shifts, as a .png, .gif or .mp4.",
@@ -171,6 +200,12 @@ COMMANDS = {
     ),
     "import": Command(
         "Turn a run of the released DMC-GB code into a policy.", _import, ("out",), (), "RUN"
+    ),
+    "assets": Command(
+        "Download DMC-GB's colours and clips (default --out=your cache).",
+        _assets,
+        (),
+        ("out", "source"),
     ),
     "list": Command("List the names of one kind.", _list, positional="|".join(registry.PLURALS)),
 }

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import platformdirs
+
 from jaxgap.core.errors import JaxgapError
 
 FORMAT_VERSION = 1
@@ -30,7 +32,7 @@ _LIBRARIES = (
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Opens a temporary file that takes the place of `path` once it is complete and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}{PARTIAL}")
+    temporary = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
     try:
         with temporary.open("wb") as file:
             yield file
@@ -39,6 +41,15 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("jaxgap")
+
+
+def default_assets() -> Path:
+    """Where `jaxgap assets` puts DMC-GB's files."""
+    return cache_folder() / "dmcgb"
 
 
 def write_text(path: Path, text: str) -> None:

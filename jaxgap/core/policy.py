@@ -79,6 +79,10 @@ class Policy(struct.PyTreeNode, kw_only=True):
         """Returns the next carry and an action. `noise` is standard normal, one per actuator."""
         raise NotImplementedError
 
+    def given(self, carry: Any) -> "Policy":
+        """The policy whose `features` it has with this carry, if it adapts its own weights."""
+        return self
+
     def features(self, obs: jax.Array, level: str | None = None) -> jax.Array:
         """The flat representation of `obs` at `level`, by default the last."""
         raise JaxgapError(f"{type(self).__name__} exposes no features.")

@@ -30,6 +30,9 @@ QUICK = FAST | {
     "num_envs": 10,
     "warmup_steps": 2_500,
     "n_step": 3,
+    "noise_steps": 10_000,
+    "decoder_channels": 2,
+    "adaptation_batch_size": 8,
     "critic_tau": 0.02,
     "temperature_learning_rate": 1e-3,
     "episodes": 10,
@@ -46,4 +49,5 @@ SMOKE = QUICK | {
     "warmup_steps": 20,
     "episodes": 2,
     "log_every_steps": 20,
+    "overlay_images": 16,
 }

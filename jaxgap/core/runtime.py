@@ -1,13 +1,16 @@
 """How jaxgap runs JAX: compiler options, precision, the disk cache and keys."""
 
+import ctypes
 import functools
+import platform
 import zlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import platformdirs
+
+from jaxgap.core import files
 
 # With asynchronous dispatch, a host callback can deadlock on a single core. Without it, two Python
 # threads also run their programs side by side. JAX reads this when it first uses the CPU.
@@ -48,6 +51,11 @@ def once(tree: Any) -> Any:
     return jax.tree.unflatten(structure, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
 
 
+def same_structure(a: Any, b: Any) -> bool:
+    structure: Any = jax.tree.structure(a)
+    return structure == jax.tree.structure(b)
+
+
 def compute_dtype(precision: str) -> Any:
     """The dtype of a network's arithmetic. `auto` is bfloat16 where the device has it natively."""
     if precision == "auto":
@@ -62,9 +70,21 @@ def compute_dtype(precision: str) -> Any:
 def cache_programs_on_disk() -> None:
     """Turns on JAX's compilation cache in the user's cache folder, unless one is already set."""
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        folder = platformdirs.user_cache_path("jaxgap") / "programs"
+        folder = files.cache_folder() / "programs"
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def reuse_freed_memory() -> None:
+    """Has glibc keep large blocks, for this whole process.
+
+    XLA allocates a CPU program's scratch memory at each call. glibc maps a block above 32 MB anew
+    every time, and the page faults double the cost of an update.
+    """
+    if on_cpu() and platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, libc = -1, -4, ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 2**30)
 
 
 def stream(key: jax.Array, name: str) -> jax.Array:

@@ -42,6 +42,7 @@ class Settings:
     frame_stack: int = _setting(3, 1, 16)
     episode_frames: int = _setting(1000, 1, 100_000)
     actuator_noise: float = _setting(0.0)
+    train_shift: str = _setting("clean")
 
     num_envs: int = _setting(8, 1, 4096)
     policy_lag: int = _setting(1, 0, 1)
@@ -53,6 +54,10 @@ class Settings:
     encoder: str = _setting("dmcgb")
     feature_size: int = _setting(100, 2, 16_384)
     hidden_size: int = _setting(1024, 1, 16_384)
+    neck_size: int = _setting(0, 0, 16_384)
+    encoder_weights: str = _setting("")
+    freeze_encoder: bool = _setting(False)
+    running_statistics: bool = _setting(False)
     precision: str = _setting("auto")
 
     batch_size: int = _setting(128, 1, 65_536)
@@ -61,6 +66,8 @@ class Settings:
     learning_rate: float = _setting(1e-3, 0, 1)
     temperature: float = _setting(0.1, 1e-8)
     temperature_learning_rate: float = _setting(1e-4, 0, 1)
+    temperature_momentum: float = _setting(0.5, 0, 0.9999)
+    noise_steps: int = _setting(100_000, 1)
     actor_every: int = _setting(2, 1)
     critic_tau: float = _setting(0.01, 0, 1)
     encoder_tau: float = _setting(0.05, 0, 1)
@@ -68,16 +75,29 @@ class Settings:
     reuse_features: bool = _setting(False)
 
     augmentation: str = _setting("identity")
-    strong_augmentation: str = _setting("random_conv")
+    strong_augmentation: str = _setting("identity")
+    critic_views: int = _setting(1, 1, 16)
+    target_views: int = _setting(1, 1, 16)
+    overlay_folder: str = _setting("")
+    overlay_images: int = _setting(10_000, 1, 200_000)
     shift_pad: int = _setting(4, 0, 128)
     crop_size: int = _setting(0, 0, IMAGE_SIZES[1])
     crop_last_offset: bool = _setting(True)
+
+    auxiliary_every: int = _setting(2, 1)
+    auxiliary_learning_rate: float = _setting(1e-3, 0, 1)
+    auxiliary_batch_size: int = _setting(0, 0, 65_536)
+    auxiliary_tau: float = _setting(0.005, 0, 1)
+    adaptation_batch_size: int = _setting(32, 1, 4096)
+    saliency_quantile: float = _setting(0.9, 0, 1)
+    decoder_channels: int = _setting(32, 1, 512)
 
     parameter_radius: float = _setting(1000.0, 1e-6)
 
     shifts: tuple[str, ...] = _free(SYNTHETIC_SHIFTS)
     episodes: int = _free(100, 1, MAX_EPISODES)
     bounds: bool = _free(True)
+    stages: int = _free(1, 1, 100)
     eval_every_steps: int = _free(25_000)
     eval_episodes: int = _free(10, 1, MAX_EPISODES)
     log_every_steps: int = _free(1000, 1)
@@ -186,9 +206,10 @@ def resolve(**overrides: Any) -> Settings:
         registry.find(kind, chosen.get(kind, _DEFAULTS[kind]))
         for kind in ("preset", "agent", "task")
     )
-    base = parse(preset.load())
-    layers = base, agent.load().defaults(_DEFAULTS | base), task.load().defaults, chosen
-    merged = merge(*layers, {"preset": preset.name})
+    base, method = parse(preset.load()), agent.load()
+    context = _DEFAULTS | base | {"preset": preset.name}
+    for_task = task.load().defaults, method.task_settings(context, task.name)
+    merged = merge(base, method.defaults(context), *for_task, chosen, {"preset": preset.name})
     if "agent_steps" in merged:
         repeat = merged.get("action_repeat", _DEFAULTS["action_repeat"])
         check_range("agent_steps", merged["agent_steps"], 1)

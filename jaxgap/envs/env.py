@@ -66,13 +66,20 @@ class Env(struct.PyTreeNode):
     def with_shift(self, shift: str | shifts.Shift, assets: str | Path | None = None) -> Self:
         """The twin of this environment under `shift`, which replaces any that it has.
 
-        `assets` is DMC-GB's data folder or a checkout that holds it; by default `$JAXGAP_ASSETS`.
+        `assets` is DMC-GB's data folder or a checkout that holds it; by default `$JAXGAP_ASSETS`,
+        or else what `jaxgap assets` downloaded.
         """
         if isinstance(shift, shifts.Shift):
             return self.replace(shift=shifts.Shifts((shift,), names=(type(shift).__name__,)))
         folder = assets or os.environ.get("JAXGAP_ASSETS")
         path = Path(folder).expanduser() if folder else None
-        return self.replace(shift=shifts.build(shift, self.world, self.episode_steps, path))
+        return self.replace(
+            shift=shifts.build(shift, self.task, self.world, self.episode_steps, path)
+        )
+
+    def holding(self, noise: Noise) -> Self:
+        """This environment for a batch of ξ, with only the clips that they play on the device."""
+        return self.replace(shift=self.shift.holding(noise.shift))
 
     def sample_init(self, key: jax.Array, episode: ArrayLike = -1) -> InitNoise:
         """`sample_noise(key, episode).init`, without drawing the rest."""

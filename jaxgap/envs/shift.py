@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,12 @@ from flax import struct
 from jaxgap.core import registry, values
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import static
-from jaxgap.core.runtime import stream
+from jaxgap.core.runtime import same_structure, stream
 from jaxgap.core.settings import check_range
 from jaxgap.envs.state import Fields, ShiftNoise, State
 from jaxgap.envs.world import World
+
+_NAME = re.compile(r"(.*?)(?::(.*?))?(?:#([0-9]+))?(?:@([0-9]+))?", re.DOTALL)
 
 
 class Limits(NamedTuple):
@@ -69,6 +71,18 @@ class Shift(struct.PyTreeNode, kw_only=True):
     def pixels(self, draw: Any, frame: jax.Array, t: jax.Array) -> jax.Array:
         return frame
 
+    def hook(self, name: str, draw: Any, value: Any, *context: Any) -> Any:
+        return getattr(self, name)(draw, value, *context)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The paths of the images and clips that it shows."""
+        return ()
+
+    def holding(self, draws: Any) -> Self:
+        """The same shift for a batch of draws, with only the clips that they use on the device."""
+        return self
+
     def limits(self, frame_values: int) -> Limits | None:
         """How large the shift can be, if that is proven. A frame holds `frame_values` numbers."""
         return None
@@ -77,26 +91,26 @@ class Shift(struct.PyTreeNode, kw_only=True):
         return getattr(type(self), hook) is not getattr(Shift, hook)
 
 
-class Delayed(Shift):
-    """A visual shift that starts at agent step `onset`: `name@onset`."""
+class _Wrapped(Shift):
+    """Passes everything on to `inner`."""
 
     inner: Shift
-    onset: int = static(0)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.inner.files
 
     def sample(self, key: jax.Array) -> Any:
         return self.inner.sample(key)
 
-    def in_turn(self, draw: Any, episode: jax.Array) -> Any:
-        return self.inner.in_turn(draw, episode)
-
     def describe(self, draw: Any) -> str:
         return self.inner.describe(draw)
 
-    def appearance(self, draw: Any, appearance: Any, t: jax.Array) -> Any:
-        return self._from_onset(t, self.inner.appearance(draw, appearance, t), appearance)
+    def holding(self, draws: Any) -> Self:
+        return self.replace(inner=self.inner.holding(draws))
 
-    def pixels(self, draw: Any, frame: jax.Array, t: jax.Array) -> jax.Array:
-        return self._from_onset(t, self.inner.pixels(draw, frame, t), frame)
+    def hook(self, name: str, draw: Any, value: Any, *context: Any) -> Any:
+        return self.inner.hook(name, draw, value, *context)
 
     def limits(self, frame_values: int) -> Limits | None:
         return self.inner.limits(frame_values)
@@ -104,8 +118,30 @@ class Delayed(Shift):
     def overrides(self, hook: str) -> bool:
         return self.inner.overrides(hook)
 
-    def _from_onset(self, t: jax.Array, shifted: Any, clean: Any) -> Any:
-        return jax.tree.map(lambda a, b: jnp.where(t >= self.onset, a, b), shifted, clean)
+
+class Delayed(_Wrapped):
+    """A visual shift that starts at agent step `onset`: `name@onset`."""
+
+    onset: int = static(0)
+
+    def in_turn(self, draw: Any, episode: jax.Array) -> Any:
+        return self.inner.in_turn(draw, episode)
+
+    def hook(self, name: str, draw: Any, value: Any, *context: Any) -> Any:
+        if not self.overrides(name):
+            return value
+        (t,), shifted = context, self.inner.hook(name, draw, value, *context)
+        return jax.tree.map(lambda new, old: jnp.where(t >= self.onset, new, old), shifted, value)
+
+
+class Contexts(_Wrapped):
+    """A shift that only ever makes `count` fixed draws, the same for every seed: `name#count`."""
+
+    count: int = static(1)
+
+    def sample(self, key: jax.Array) -> Any:
+        context = jax.random.randint(key, (), 0, self.count)
+        return self.inner.sample(jax.random.fold_in(stream(jax.random.key(0), "contexts"), context))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,13 +151,15 @@ class Request:
     Attributes:
       name: the registered name.
       argument: the text after the colon in `name:argument`, or None.
-      world: the simulator to be shifted.
+      task: the task's name.
+      world: its simulator.
       steps: agent steps in an episode.
       assets: the folder of DMC-GB's data, if the user named one.
     """
 
     name: str
     argument: str | None
+    task: str
     world: World
     steps: int
     assets: Path | None
@@ -159,6 +197,11 @@ class Shifts(struct.PyTreeNode):
         return "+".join(self.names) or "clean"
 
     @property
+    def sets(self) -> list[str]:
+        """Each part's name, without its contexts or onset."""
+        return [_NAME.fullmatch(name).expand(r"\1:\2") for name in self.names]  # type: ignore[union-attr]
+
+    @property
     def assets(self) -> str:
         return " + ".join(part.assets for part in self.parts if part.assets)
 
@@ -173,14 +216,23 @@ class Shifts(struct.PyTreeNode):
     def draws(self, noise: ShiftNoise) -> list[Any]:
         key = jax.random.wrap_key_data(noise.key)
         return [
-            part.in_turn(part.sample(stream(key, re.split("[:@]", name)[0])), noise.episode)
+            part.in_turn(part.sample(stream(key, re.split("[:#@]", name)[0])), noise.episode)
             for name, part in zip(self.names, self.parts, strict=True)
         ]
+
+    def holding(self, noise: ShiftNoise) -> Self:
+        """For a batch of episodes, with only the clips that they use on the device."""
+        if not any(part.files for part in self.parts):
+            return self
+        draws = jax.vmap(self.draws)(noise)
+        return self.replace(
+            parts=tuple(part.holding(own) for part, own in zip(self.parts, draws, strict=True))
+        )
 
     def apply(self, hook: str, noise: ShiftNoise, value: Any, *context: Any) -> Any:
         """Passes `value` through the named hook of each part."""
         for part, draw in zip(self.parts, self.draws(noise), strict=True):
-            value = getattr(part, hook)(draw, value, *context)
+            value = part.hook(hook, draw, value, *context)
         return value
 
 
@@ -189,44 +241,51 @@ def clean(request: Request) -> None:
 
 
 def _split(name: str) -> list[str]:
-    """Splits `a+b`. A `+` that no shift's name follows is part of an argument, such as a folder."""
+    """Splits `a+b`. After a folder, a `+` that no shift's name follows is part of the folder."""
     parts: list[str] = []
     for text in name.split("+"):
-        if (
-            parts
-            and parts[-1].lower().startswith("video:")
-            and not registry.has("shift", re.split("[:@]", text)[0])
-        ):
+        in_folder = parts and (parts[-1].lower().startswith("video:") or parts[-1].count(":") > 1)
+        if in_folder and not registry.has("shift", re.split("[:#@]", text)[0]):
             parts[-1] += f"+{text}"
         else:
             parts.append(text)
     return [part.strip() for part in parts]
 
 
-def build(name: str, world: World, steps: int, assets: Path | None) -> Shifts:
-    """Builds `name`, `name:argument` or `name@onset`, or several joined by `+`."""
+def build(name: str, task: str, world: World, steps: int, assets: Path | None) -> Shifts:
+    """Builds `name[:argument][#contexts][@onset]`, or several joined by `+`."""
     parts, names = [], []
     for text in _split(name):
-        typed, argument, onset = re.fullmatch(
-            r"(.*?)(?::(.*?))?(?:@([0-9]+))?", text, re.DOTALL
-        ).groups()  # type: ignore[union-attr]
+        typed, argument, contexts, onset = _NAME.fullmatch(text).groups()  # type: ignore[union-attr]
         entry = registry.find("shift", typed)
-        request = Request(entry.name, argument and argument.strip(), world, steps, assets)
+        request = Request(entry.name, argument and argument.strip(), task, world, steps, assets)
         if isinstance(part := entry.load(), Shift):
             request.expect_no_argument()
         elif (part := part(request)) is None:
             continue
+        if contexts is not None:
+            check_range(f"The number of contexts of {entry.name}", int(contexts), 1, 2**31 - 1)
+            part = Contexts(
+                part,
+                count=int(contexts),
+                assets=", ".join(filter(None, (part.assets, f"{contexts} fixed draws"))),
+            )
         if onset is not None:
-            if any(map(part.overrides, ("model", "initial_state", "reward"))):
-                raise JaxgapError(
-                    f"Only visual shifts can start midway. Drop '@{onset}' from {text}."
-                )
             check_range(f"The onset of {entry.name}", int(onset), 0, steps - 1)
+            look = jax.eval_shape(
+                lambda p=part: p.hook(
+                    "appearance", p.sample(jax.random.key(0)), world.appearance, jnp.int32(0)
+                )
+            )
+            if any(map(part.overrides, ("model", "initial_state", "reward"))) or not same_structure(
+                look, world.appearance
+            ):
+                raise JaxgapError(
+                    "Only visual shifts that keep the sky and floor can start midway. Drop "
+                    f"'@{onset}' from {text}."
+                )
             part = Delayed(part, onset=int(onset), assets=part.assets)
         parts.append(part)
-        names.append(
-            entry.name
-            + (f":{request.argument}" if argument else "")
-            + (f"@{onset}" if onset else "")
-        )
+        marks = zip(":#@", (request.argument, contexts, onset), strict=True)
+        names.append(entry.name + "".join(mark + value for mark, value in marks if value))
     return Shifts(tuple(parts), names=tuple(names))

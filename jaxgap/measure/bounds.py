@@ -10,7 +10,7 @@ from jaxgap.measure.discrete import TotalVariation
 from jaxgap.measure.evaluate import Deviations, Returns
 from jaxgap.measure.factors import Factors, Sensitivity
 from jaxgap.measure.findings import Results
-from jaxgap.measure.lipschitz import Lipschitz
+from jaxgap.measure.lipschitz import Lipschitz, ShiftedSecants
 from jaxgap.measure.pairs import Measurement, Setup
 from jaxgap.measure.theorems import Theorems, TrainingReplay, obstacle
 from jaxgap.measure.tighter import EpisodeBounds, FirstOrder, Growth, Hybrid
@@ -48,6 +48,7 @@ def bounds(
             Theorems(setup, constants, replay),
             FirstOrder(setup, constants),
             Hybrid(setup, switch_points),
+            ShiftedSecants(),
             Factors(),
             Sensitivity(),
         ]

@@ -1,6 +1,9 @@
 """Returns, gaps, and deviations at the same state."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -8,7 +11,7 @@ import numpy as np
 from jaxgap.envs import Env
 from jaxgap.measure import pairs, play
 from jaxgap.measure.findings import Findings, Results, Samples
-from jaxgap.measure.pairs import Pair, Setup
+from jaxgap.measure.pairs import Measurement, Pair, Setup
 
 _PARTED = 0.1  # The distance in qpos from which twins count as having parted.
 
@@ -88,6 +91,7 @@ class Deviations:
 
     def __init__(self) -> None:
         self._samples, self._invisible = Samples(), True
+        self._moments: dict[str, Any] = defaultdict(float)
 
     def add(self, pair: Pair) -> None:
         twins = {
@@ -107,6 +111,13 @@ class Deviations:
                 self._samples.add((metric, level, at, "mean_square"), (values**2).mean(0))
                 self._samples.add((metric, level, at, "max"), values.max(0))
                 self._samples.add_curve(column_name(metric, level, at), values)
+                self._samples.add_curve(f"{column_name(metric, level, at)}_squared", values**2)
+        for level in pair.setup.policy.levels:
+            for features in pair.clean.features:
+                x = np.asarray(features[level], np.float64)[: pair.count]
+                self._moments[level] += np.stack(
+                    [np.full(x.shape[1], len(x)), x.sum(0), (x * x).sum(0)]
+                )
         visual = any(map(pair.test_env.shift.overrides, ("appearance", "pixels")))
         self._invisible &= visual and pair.setup.policy.observes == "pixels"
         if self._invisible:
@@ -124,6 +135,18 @@ class Deviations:
                 findings.add_mean(metric, values, level=level, at=at, stat=stat)
             if stat == "mean":
                 findings.episodes[column_name(metric, level, at)] = values
+        for level, (count, total, squares) in self._moments.items():
+            # One means as far as an unrelated state. A collapsed encoder has no such scale.
+            spread = (squares / count - (total / count) ** 2).sum()
+            moved = findings.get(
+                "representation_deviation", level=level, at="clean", stat="mean_square"
+            )
+            value = (
+                math.sqrt(moved.value / (2 * spread))
+                if spread > 1e-12 * (squares / count).sum()
+                else math.nan
+            )
+            findings.add("relative_deviation", value, "measured", moved.n, level=level, at="clean")
         findings.arrays |= self._samples.curves()
         if self._invisible:
             findings.add("changes_no_pixel", 1, "measured")
@@ -135,5 +158,12 @@ def column_name(metric: str, level: str, at: str) -> str:
     return "_".join(filter(None, (metric, level, "at", at)))
 
 
-def evaluate(setup: Setup, test_envs: Sequence[Env], progress: bool = False) -> Results:
-    return pairs.run(setup, test_envs, [Returns()], lambda: [Returns(), Deviations()], progress)
+def evaluate(
+    setup: Setup,
+    test_envs: Sequence[Env],
+    progress: bool = False,
+    also: Callable[[], list[Measurement]] = list,
+) -> Results:
+    return pairs.run(
+        setup, test_envs, [Returns(), *also()], lambda: [Returns(), Deviations(), *also()], progress
+    )

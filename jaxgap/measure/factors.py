@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 
+from jaxgap.core.runtime import same_structure
 from jaxgap.envs import batched
 from jaxgap.measure import derivatives, lipschitz, play
 from jaxgap.measure.findings import Findings
@@ -74,7 +75,7 @@ class Factors:
 
 
 def _same(a: object, b: object) -> bool:
-    return jax.tree.all(jax.tree.map(np.array_equal, a, b))
+    return same_structure(a, b) and jax.tree.all(jax.tree.map(np.array_equal, a, b))
 
 
 class Sensitivity:

@@ -127,7 +127,21 @@ class Results(Mapping[str, Findings]):
                 gap = "" if shift == "clean" else with_interval(found["gap"])
                 deviation = with_interval(found.find("policy_deviation"), interval=False)
                 table.append((shift, with_interval(found["return"]), gap, deviation, found.assets))
-        return _aligned(table)
+        real: list[tuple[str, ...]] = [
+            ("shift", "return in jaxgap", "in dm_control", "difference [95%]")
+        ]
+        for shift, found in self.items():
+            if found.find("return_dm_control"):
+                real.append(
+                    (
+                        shift,
+                        *(
+                            with_interval(found[m])
+                            for m in ("return", "return_dm_control", "return_minus_dm_control")
+                        ),
+                    )
+                )
+        return f"{_aligned(table)}\n\n{_aligned(real)}".strip()
 
     def bound_table(self) -> str:
         table = [("shift", "|discounted gap|", "bound", "value", "of range", "tier")]

@@ -223,5 +223,20 @@ class Lipschitz:
         return norms
 
 
+class ShiftedSecants:
+    """The points of the paper's Figure 2 for the clean run's states, seen under the shift."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[str, np.ndarray] = {}
+
+    def add(self, pair: Pair) -> None:
+        if pair.first and pair.setup.policy.levels:
+            apart = bootstrap_distances(pair, pair.shifted_at_clean)
+            self._arrays["secants"] = np.array([apart["features"], apart["action"]], np.float32)
+
+    def finish(self, findings: Findings) -> None:
+        findings.arrays |= self._arrays
+
+
 def lipschitz(setup: Setup, linearized_episodes: int) -> Results:
     return pairs.run(setup, [], [Lipschitz(linearized_episodes)], list)

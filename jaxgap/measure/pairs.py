@@ -125,6 +125,7 @@ def run(
         for index, (noise, count) in enumerate(play.noise_batches(env, keys, setup.batch_size)):
             clean = play.play(env, policy, noise)
             for test_env, measurements in [(env, on_clean), *tests.values()]:
+                test_env = test_env.holding(noise)
                 test = clean if measurements is on_clean else play.play(test_env, policy, noise)
                 pair = Pair(setup, test_env, noise, count, index == 0, clean, test)
                 for measurement in measurements:

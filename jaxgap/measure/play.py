@@ -60,7 +60,12 @@ def begin(policy: Policy, key: jax.Array) -> Any:
 @batched.over_batch
 def act(policy: Policy, carry: Any, obs: jax.Array, noise: jax.Array) -> Any:
     """Returns the next carry, the action and the features by level."""
-    return *policy.step(carry, obs, noise), {n: policy.features(obs, n) for n in policy.levels}
+    carry, action = policy.step(carry, obs, noise)
+    return (
+        carry,
+        action,
+        {level: policy.given(carry).features(obs, level) for level in policy.levels},
+    )
 
 
 _first, _push = program(first_stack, static_argnums=1), program(push_frame)
@@ -158,4 +163,4 @@ def noise_batches(env: Env, keys: np.ndarray, size: int) -> Iterator[tuple[Noise
 def rewards_under(env: Env, policy: Policy, keys: np.ndarray, size: int) -> Iterator[np.ndarray]:
     """The rewards (steps, episodes) of each batch of the episodes that `keys` give."""
     for noise, count in noise_batches(env, keys, size):
-        yield play(env, policy, noise, keep=False).rewards[:, :count]
+        yield play(env.holding(noise), policy, noise, keep=False).rewards[:, :count]

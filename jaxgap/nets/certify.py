@@ -62,6 +62,7 @@ def actor_constants(
     encoder: ConvEncoder,
     params: Mapping[str, Any],
     shape: tuple[int, int, int],
+    actions: int,
     radius: float | None,
 ) -> dict[str, float]:
     """`L_enc` from pixels in [0, 1] to the projection, `L_pi1` from there to the action, `L_pi2`.
@@ -79,7 +80,8 @@ def actor_constants(
         overlap = math.ceil(size / stride)
         gain = overlap * radius if radius else conv_norm(np.asarray(kernel), stride, side)
         side = (side - size) // stride + 1
-        chain = chain.affine(gain, norm(bias), overlap, side * side)
+        copies = shape[2] // 3 if index < encoder.per_frame else 1
+        chain = chain.affine(gain, norm(bias), overlap, copies * side * side)
 
     linear, layer_norm = (params["actor"]["projection"][name] for name in ("linear", "norm"))
     chain = chain.affine(norm(linear["kernel"], 2), norm(linear["bias"]))
@@ -92,6 +94,6 @@ def actor_constants(
     encoder_constant, chain = chain.in_input, chain._replace(in_input=1.0)
     for name in ("hidden0", "hidden1", "output"):
         kernel, bias = (params["actor"]["mlp"][name][part] for part in ("kernel", "bias"))
-        used = len(bias) // 2 if name == "output" else len(bias)  # The mean, not the deviation.
+        used = actions if name == "output" else len(bias)  # The mean, not the deviation.
         chain = chain.affine(norm(kernel[:, :used], 2), norm(bias[:used]))
     return {"L_enc": encoder_constant, "L_pi1": chain.in_input, "L_pi2": chain.in_parameters}

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxgap.core.errors import JaxgapError
+from jaxgap.core.runtime import once
 
 _GAIN = math.sqrt(2)
 
@@ -17,6 +19,13 @@ class Layer(NamedTuple):
     channels: int
     kernel: int
     stride: int
+
+
+def _centre_tap(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    middle = shape[0] // 2
+    return (
+        jnp.zeros(shape).at[middle, middle].set(nn.initializers.orthogonal(_GAIN)(key, shape[2:]))
+    )
 
 
 def _as_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
@@ -42,6 +51,19 @@ def _as_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return flat.reshape(batch, rows, columns, -1)
 
 
+def convolve(x: jax.Array, kernel: jax.Array, stride: int, as_matmul: bool) -> jax.Array:
+    if as_matmul:
+        return _as_matmul(x, kernel, stride)
+    layout = "NHWC", "HWIO", "NHWC"
+    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, layout)
+
+
+def split_frames(images: jax.Array) -> jax.Array:
+    """Stacks (batch, H, W, 3 * frames) as single frames (batch * frames, H, W, 3)."""
+    frames = jnp.stack(jnp.split(images, images.shape[-1] // 3, axis=-1), axis=1)
+    return once(frames.reshape(-1, *frames.shape[2:]))
+
+
 class ConvEncoder(nn.Module):
     """Unpadded convolutions with ReLU between them: (batch, H, W, C) to (batch, h, w, channels).
 
@@ -50,6 +72,7 @@ class ConvEncoder(nn.Module):
       final_relu: whether the last layer has a ReLU too.
       centre_tap: start with an orthogonal centre tap and zeros around it, as DMC-GB does.
       as_matmul: compute each layer as a matrix product.
+      per_frame: how many of the first layers see each frame alone, with shared weights.
     """
 
     layers: tuple[Layer, ...]
@@ -57,36 +80,39 @@ class ConvEncoder(nn.Module):
     final_relu: bool = True
     centre_tap: bool = False
     as_matmul: bool = False
+    per_frame: int = 0
     dtype: Any = jnp.float32
+    activation: Callable[[jax.Array], jax.Array] = nn.relu
 
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
-        x = (images - self.offset).astype(self.dtype)
-        init = (
-            nn.initializers.delta_orthogonal if self.centre_tap else nn.initializers.orthogonal
-        )(_GAIN)
+        x = ((split_frames(images) if self.per_frame else images) - self.offset).astype(self.dtype)
+        init = _centre_tap if self.centre_tap else nn.initializers.orthogonal(_GAIN)
         for index, (channels, size, stride) in enumerate(self.layers):
             if min(x.shape[1:3]) < size:
                 raise JaxgapError(
                     f"Images of {images.shape[1]} pixels are too small for this encoder. "
                     "Raise image_size, or set encoder=small."
                 )
-            shape = size, size, x.shape[-1], channels
-            kernel = self.param(f"kernel{index}", init, shape).astype(self.dtype)
-            bias = self.param(f"bias{index}", nn.initializers.zeros, (channels,)).astype(self.dtype)
-            if self.as_matmul:
-                x = _as_matmul(x, kernel, stride) + bias
-            else:
-                layout = "NHWC", "HWIO", "NHWC"
-                x = (
-                    jax.lax.conv_general_dilated(
-                        x, kernel, (stride,) * 2, "VALID", None, None, layout
-                    )
-                    + bias
-                )
+
+            kernel = self.param(f"kernel{index}", init, (size, size, x.shape[-1], channels))
+            bias = self.param(f"bias{index}", nn.initializers.zeros, (channels,))
+            x = convolve(x, kernel.astype(self.dtype), stride, self.as_matmul) + bias.astype(
+                self.dtype
+            )
             if self.final_relu or index < len(self.layers) - 1:
-                x = nn.relu(x)
+                x = self.activation(x)
+            if index + 1 == self.per_frame:
+                x = jnp.concatenate(
+                    list(x.reshape(len(images), -1, *x.shape[1:]).swapaxes(0, 1)), axis=-1
+                )
         return x
+
+    @nn.nowrap
+    def split(self, depth: int) -> tuple["ConvEncoder", "ConvEncoder"]:
+        """The first `depth` layers, which read the same parameters, and a copy of the rest."""
+        head = self.clone(layers=self.layers[:depth], final_relu=True)
+        return head, self.clone(layers=self.layers[depth:], offset=0.0, per_frame=0)
 
 
 def _stack(depth: int) -> tuple[Layer, ...]:
@@ -96,3 +122,14 @@ def _stack(depth: int) -> tuple[Layer, ...]:
 DMCGB = functools.partial(ConvEncoder, _stack(11), offset=0.0, final_relu=False, centre_tap=True)
 DRQV2 = functools.partial(ConvEncoder, _stack(4))
 SMALL = functools.partial(ConvEncoder, (Layer(32, 4, 4), Layer(32, 4, 2)), as_matmul=True)
+SIMGRL = functools.partial(
+    ConvEncoder,
+    (Layer(16, 3, 2), *[Layer(16, 3, 1)] * 2, *[Layer(32, 3, 1)] * 8),
+    offset=0.0,
+    final_relu=False,
+    centre_tap=True,
+    per_frame=3,
+)
+SIMGRL_SMALL = functools.partial(
+    ConvEncoder, (Layer(16, 4, 4), Layer(32, 4, 2)), as_matmul=True, per_frame=1
+)

@@ -11,11 +11,13 @@ from jaxgap.core.errors import unknown
 
 _TEXTURE_ROWS = ("rgb1", "rgb2", "markrgb")
 _FACTOR_FIELDS = {
+    "sky": ("sky_image",),
+    "floor": ("floor_opacity",),
     "body": ("material_rgb",),
     "camera": ("camera_offset", "camera_rotation"),
-    "light": ("light_ambient", "light_diffuse", "light_specular"),
+    "light": ("light_ambient", "light_diffuse", "light_specular", "light_tilt"),
 }
-FACTORS = ("sky", "floor", *_FACTOR_FIELDS)
+FACTORS = tuple(_FACTOR_FIELDS)
 
 
 class Appearance(struct.PyTreeNode):
@@ -28,8 +30,11 @@ class Appearance(struct.PyTreeNode):
       light_ambient: (lights, 3).
       light_diffuse: (lights, 3).
       light_specular: (lights, 3).
+      light_tilt: (lights, 3), added to each light's unit direction.
       camera_offset: (3,) metres, in the camera's frame (x right, y up, z backwards).
-      camera_rotation: (3,) rotation vector in radians, in the camera's frame.
+      camera_rotation: (3, 3), in the camera's frame.
+      sky_image: uint8 (side, side, 3), shown on each face of the sky in place of its texture.
+      floor_opacity: of textured planes. Below 1 they take no shadow and show no reflection.
     """
 
     material_rgb: jax.Array
@@ -37,10 +42,13 @@ class Appearance(struct.PyTreeNode):
     light_ambient: jax.Array
     light_diffuse: jax.Array
     light_specular: jax.Array
+    light_tilt: jax.Array
     camera_offset: jax.Array
     camera_rotation: jax.Array
     materials: tuple[str, ...] = struct.field(pytree_node=False)
     textures: tuple[str, ...] = struct.field(pytree_node=False)
+    sky_image: jax.Array | None = None
+    floor_opacity: float = struct.field(pytree_node=False, default=1.0)
 
     def with_material(self, name: str, rgb: ArrayLike) -> Self:
         """Recolours the material with this MJCF name."""
@@ -62,7 +70,7 @@ class Appearance(struct.PyTreeNode):
         if factor in ("sky", "floor"):
             taken = jnp.array([(name == "skybox") == (factor == "sky") for name in self.textures])
             table = jnp.where(taken[:, None, None], other.texture_rgb, self.texture_rgb)
-            return self.replace(texture_rgb=table)
+            self = self.replace(texture_rgb=table)
         return self.replace(**{name: getattr(other, name) for name in _FACTOR_FIELDS[factor]})
 
 

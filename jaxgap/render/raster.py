@@ -71,20 +71,28 @@ def _blocked(
 
 
 def _veiled(
-    scene: Scene, color: Vec, origin: Vec, ray: Vec, near: Scalar, far: Scalar, dim: float
+    scene: Scene,
+    color: Vec,
+    origin: Vec,
+    ray: Vec,
+    near: Scalar,
+    far: Scalar,
+    dim: float,
+    planes: Mapping[int, list[Vec]],
 ) -> Vec:
     """Blends the transparent solids between `near` and `far` over `color`.
 
-    MuJoCo draws each twice: nearest first, then farthest first.
+    MuJoCo draws each twice: nearest first, then farthest first. `planes` has the lighting passes of
+    textured ones.
     """
     layers, distances = [], []
-    for solid in scene.solids:
+    for number, solid in enumerate(scene.solids):
         if not solid.item.opaque:
             t = solid.hit(origin, ray, near)
             sight = surface.Sight(origin, ray, ray, jnp.where(t < far, t, 1.0), 0, dim)
-            lit = surface.shade(scene.lights, {0: solid}, sight)
+            lit = planes.get(number) or surface.shade(scene.lights, {0: solid}, sight)
             alpha = jnp.where(t < far, solid.item.alpha, 0.0)
-            layers.append(jnp.stack([*sum(lit, _BLACK).clip(0.0, 1.0), alpha]))
+            layers.append(jnp.stack(jnp.broadcast_arrays(*sum(lit, _BLACK).clip(0.0, 1.0), alpha)))
             distances.append(solid.center.dot(solid.center))
     if layers:
         ordered = list(jnp.stack(layers)[jnp.argsort(jnp.stack(distances))])
@@ -148,9 +156,14 @@ def rasterize(layout: Layout, scene: Scene, maps: Textures) -> jax.Array:
         color = where(shown, color, _BLACK)
     if mirror is not None:
         far = jnp.where(mirrored, image_depth, 0.0)
-        color = _veiled(scene, color, eye, bounced, depth, far, plane.item.reflectance)
+        color = _veiled(scene, color, eye, bounced, depth, far, plane.item.reflectance, {})
     color = (color + where(direct, _BLACK, backdrop)).clip(0.0, 1.0)
-    color = _veiled(scene, color, _ORIGIN, ray, near, depth, 1.0)
+    sheer = {
+        n: once(ground.shade(model, solid, scene.lights, centres, maps[solid.item.texture])[1])
+        for n, solid in enumerate(scene.solids)
+        if solid.item.texture >= 0 and not solid.item.opaque
+    }
+    color = _veiled(scene, color, _ORIGIN, ray, near, depth, 1.0, sheer)
 
     # Each sample is rounded to 8 bits, then the samples are averaged.
     levels = once(color.map(lambda c: jnp.floor(c * 255 + 0.5)))

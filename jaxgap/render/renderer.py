@@ -16,7 +16,7 @@ from jaxgap.render.layout import Effects, Layout, build_layout
 from jaxgap.render.raster import rasterize
 from jaxgap.render.scene import build_scene
 from jaxgap.render.shapes import PLANE
-from jaxgap.render.textures import Mipmap, build_mipmap, palette_and_weights
+from jaxgap.render.textures import Mipmap, build_mipmap, cube_of, palette_and_weights
 from jaxgap.render.vec import to_local
 
 
@@ -59,7 +59,8 @@ class Renderer(struct.PyTreeNode):
             material_rgb=model.mat_rgba[:, :3],
             texture_rgb=jnp.asarray(palette),
             camera_offset=jnp.zeros(3),
-            camera_rotation=jnp.zeros(3),
+            camera_rotation=jnp.eye(3),
+            light_tilt=jnp.zeros((model.nlight + 1, 3)),
             materials=tuple(model.material(i).name for i in range(model.nmat)),
             textures=tuple(model.texture(i).name for i in range(model.ntex)),
             **lights,
@@ -105,6 +106,8 @@ def _draw_one(
 ) -> jax.Array:
     scene = build_scene(renderer.layout, qpos, fields, appearance)
     maps = {i: (mipmap, appearance.texture_rgb[i]) for i, mipmap in renderer.mipmaps.items()}
+    if appearance.sky_image is not None and renderer.layout.sky is not None:
+        maps[renderer.layout.sky] = cube_of(appearance.sky_image), jnp.eye(3)
     return rasterize(renderer.layout, scene, maps)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxgap.render import tendons
 from jaxgap.render.appearance import Appearance
-from jaxgap.render.kinematics import Frame, Pose, from_rotation_vector, looking_along
+from jaxgap.render.kinematics import Frame, Pose, looking_along
 from jaxgap.render.layout import DEFAULT_RGBA, Item, Layout
 from jaxgap.render.lighting import Light, Material
 from jaxgap.render.shapes import MISS, SHAPES
@@ -42,15 +42,21 @@ def build_scene(
     layout: Layout, qpos: jax.Array, fields: Mapping[str, jax.Array], appearance: Appearance
 ) -> Scene:
     pose = Pose(layout.model, qpos, fields)
-    camera = pose.camera(layout.camera).child(
-        appearance.camera_offset, from_rotation_vector(appearance.camera_rotation)
-    )
+    camera = pose.camera(layout.camera).child(appearance.camera_offset, appearance.camera_rotation)
     solids = [
         Solid(item, Vec.of(frame.pos - camera.pos), axes_of(frame.rot), Vec.of(size), material)
-        for item in layout.items
+        for item in _items(layout, appearance.floor_opacity)
         for frame, size, material in _parts(layout.model, pose, item, appearance)
     ]
     return Scene(axes_of(camera.rot), solids, list(_lights(layout, pose, camera, appearance)))
+
+
+def _items(layout: Layout, floor_opacity: float) -> Iterator[Item]:
+    for item in layout.items:
+        if item.texture < 0 or floor_opacity == 1:
+            yield item
+        elif floor_opacity > 0:
+            yield item._replace(alpha=floor_opacity, reflectance=0.0)
 
 
 def _material(model: mujoco.MjModel, item: Item, appearance: Appearance) -> Material:
@@ -92,10 +98,16 @@ def _lights(layout: Layout, pose: Pose, camera: Frame, look: Appearance) -> Iter
         return Vec.of(ambient[row]), Vec.of(diffuse[row]), Vec.of(specular[row])
 
     if model.vis.headlight.active:
-        yield Light(Vec(0.0, 0.0, 0.0), Vec.of(-camera.rot[:, 2]), *colors(0))
+        yield Light(
+            Vec(0.0, 0.0, 0.0), Vec.of(look.light_tilt[0] - camera.rot[:, 2]).unit(), *colors(0)
+        )
     for index in np.flatnonzero(model.light_active).tolist():
         pos, direction = pose.light(index)
-        light = Light(Vec.of(pos - camera.pos), Vec.of(direction), *colors(index + 1))
+        light = Light(
+            Vec.of(pos - camera.pos),
+            Vec.of(direction + look.light_tilt[index + 1]).unit(),
+            *colors(index + 1),
+        )
         if model.light_type[index] == mujoco.mjtLightType.mjLIGHT_SPOT:
             cutoff = np.radians(model.light_cutoff[index])
             reach = np.tan(min(cutoff * model.vis.map.shadowscale, np.radians(80)))

@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 from flax import struct
 
+from jaxgap.core.runtime import once
 from jaxgap.render.vec import Scalar, Vec, where
 
 
@@ -20,11 +21,13 @@ class Mipmap(struct.PyTreeNode):
       texels: flat uint32; three 8-bit weights each. A level holds its faces one after another.
       shapes: (height, width) of a face at each level.
       faces: 6 for a cube map, otherwise 1.
+      repeated: whether one stored face stands for all.
     """
 
     texels: jax.Array
     shapes: tuple[tuple[int, int], ...] = struct.field(pytree_node=False)
     faces: int = struct.field(pytree_node=False)
+    repeated: bool = struct.field(pytree_node=False, default=False)
 
 
 def palette_and_weights(spec: mujoco.MjSpec) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -71,6 +74,12 @@ def build_mipmap(faces: np.ndarray, max_width: float = np.inf) -> Mipmap:
     return Mipmap(jnp.asarray(texels), tuple(level.shape[1:3] for level in levels), len(faces))
 
 
+def cube_of(image: jax.Array) -> Mipmap:
+    """A cube map of one level, with the same uint8 image on each face."""
+    r, g, b = image.reshape(-1, 3).astype(jnp.uint32).T
+    return Mipmap(once(r | g << 8 | b << 16), ((len(image), len(image)),), 6, repeated=True)
+
+
 def _bilinear(mipmap: Mipmap, level: Scalar, face: Scalar, u: Scalar, v: Scalar) -> Vec:
     """Weights in [0, 255] at one level. Flat textures repeat; cube faces clamp."""
     start, offset = jnp.zeros_like(level), 0
@@ -78,7 +87,7 @@ def _bilinear(mipmap: Mipmap, level: Scalar, face: Scalar, u: Scalar, v: Scalar)
         start = jnp.where(level == index, offset, start)
         offset += mipmap.faces * rows * columns
     height, width = (jnp.maximum(side >> level, 1) for side in mipmap.shapes[0])
-    start += face * height * width
+    start += 0 if mipmap.repeated else face * height * width
 
     def neighbours(coordinate: Scalar, size: Scalar) -> tuple[Scalar, Scalar, Scalar]:
         at = coordinate * size - 0.5

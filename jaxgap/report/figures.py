@@ -1,17 +1,15 @@
 """Each figure of the report, as a function from results to a Matplotlib figure."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator
 
 from jaxgap.measure.findings import Findings, Results, figure
-from jaxgap.report.cells import Cell, over_seeds
+from jaxgap.report.canvas import COLORS, color_of, grid, panels, plain, with_legend
+from jaxgap.report.cells import Cell
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999", "#000000")
 _TERMS = {
     "distractor_direct": "distractor, direct",
     "distractor_feedback": "distractor, through the state",
@@ -22,86 +20,88 @@ _TERMS = {
 }
 
 
-def _grid(rows: int, columns: int, height: float = 2.4) -> tuple[Figure, Any]:
-    canvas = Figure(figsize=(max(3.3 * columns, 7.0), height * rows + 0.6), layout="constrained")
-    axes = canvas.subplots(rows, columns, squeeze=False)
-    for ax in axes.flat:
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.tick_params(labelsize=8)
-    return canvas, axes
-
-
-def _panels(titles: Sequence[str]) -> tuple[Figure, list[Any]]:
-    """One titled panel each, in rows of up to four."""
-    columns = min(len(titles), 4)
-    canvas, axes = _grid(-(-len(titles) // columns), columns)
-    for ax in axes.flat[len(titles) :]:
-        ax.set_visible(False)
-    for ax, title in zip(axes.flat, titles, strict=False):
-        ax.set_title(_plain(title), fontsize=9)
-    return canvas, list(axes.flat[: len(titles)])
-
-
-def _plain(text: str) -> str:
-    """A user's name as Matplotlib will show it: short, and not read as mathematics."""
-    text = text.encode(errors="replace").decode()
-    return (text if len(text) <= 38 else f"{text[:14]}…{text[-19:]}").replace("$", r"\$")
-
-
-def _legend(canvas: Figure) -> Figure:
-    entries = {
-        label: handle
-        for ax in canvas.axes
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    canvas.legend(
-        entries.values(),
-        entries.keys(),
-        loc="outside lower center",
-        ncols=min(len(entries), 4),
-        frameon=False,
-        fontsize=8,
-    )
-    return canvas
-
-
-def _color(index: int) -> str:
-    return COLORS[index % len(COLORS)]
-
-
 def _having(results: Results, array: str) -> list[Findings]:
     return [found for found in results.values() if array in found.arrays]
 
 
 def learning_curves(cells: Sequence[Cell]) -> Figure | None:
-    cells = [cell for cell in cells if any("returns" in line for line in cell.metrics)]
-    if not cells:
+    """The returns of training episodes."""
+    runs = {
+        (c.label.task, c.label.agent, c.label.seed, str(c.record["identity"])): c
+        for c in cells
+        if c.metrics
+    }
+    if not (
+        cells := [
+            cell
+            for cell in runs.values()
+            if any(line["kind"] == "episodes" for line in cell.metrics)
+        ]
+    ):
         return None
-    tasks = list(dict.fromkeys(cell.label.task for cell in cells))
-    titles = list(dict.fromkeys(cell.label.title for cell in cells))
-    canvas, axes = _panels(tasks)
-    for cell in (cell for group in over_seeds(cells) for cell in group):
-        ax, color = axes[tasks.index(cell.label.task)], _color(titles.index(cell.label.title))
-        for kind, style, name in (
-            ("episodes", ".-", "training episodes"),
-            ("evaluation", "s--", "evaluation"),
-        ):
-            if points := [
-                (line["frames"], np.mean(line["returns"]))
-                for line in cell.metrics
-                if line["kind"] == kind
-            ]:
-                ax.plot(
-                    *zip(*points, strict=True),
-                    style,
-                    color=color,
-                    lw=1.2,
-                    ms=4,
-                    label=f"{_plain(cell.label.title)}, {name}",
-                )
+    tasks, agents = (
+        list(dict.fromkeys(getattr(cell.label, name) for cell in cells))
+        for name in ("task", "agent")
+    )
+    canvas, axes = panels(tasks)
+    for cell in cells:
+        ax, color = axes[tasks.index(cell.label.task)], color_of(agents.index(cell.label.agent))
+        points = [
+            (line["frames"], np.mean(line["returns"]))
+            for line in cell.metrics
+            if line["kind"] == "episodes"
+        ]
+        ax.plot(
+            *zip(*points, strict=True),
+            ".-",
+            color=color,
+            lw=1.2,
+            ms=4,
+            label=plain(cell.label.agent),
+        )
         ax.set(xlabel="frames", ylabel="return")
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    return _legend(canvas)
+    return with_legend(canvas)
+
+
+def shifted_curves(cells: Sequence[Cell]) -> Figure | None:
+    """Each shift's return along training, from periodic evaluations and from measured stages."""
+    points: dict[tuple[str, str], dict[tuple[str, int], dict[int, float]]] = {}
+    for cell in cells:
+        task, _, _, seed, frames = cell.label
+        found = [
+            (line["shift"], line["frames"], np.mean(line["returns"]))
+            for line in cell.metrics
+            if line["kind"] == "evaluation"
+        ]
+        found += [
+            (shift, frames, findings["return"].value) for shift, findings in cell.results.items()
+        ]
+        for shift, at, value in found:
+            points.setdefault((task, shift), {}).setdefault((cell.label.title, seed), {})[at] = (
+                value
+            )
+    points = {
+        key: lines for key, lines in points.items() if any(len(line) > 1 for line in lines.values())
+    }
+    if not points:
+        return None
+    titles = list(dict.fromkeys(cell.label.title for cell in cells))
+    canvas, axes = panels([f"{task}, {shift}" for task, shift in points])
+    for ax, lines in zip(axes, points.values(), strict=True):
+        for (title, _), line in lines.items():
+            if len(line) > 1:
+                ax.plot(
+                    *zip(*sorted(line.items()), strict=True),
+                    ".-",
+                    color=color_of(titles.index(title)),
+                    lw=1.2,
+                    label=plain(title),
+                )
+        ax.set(xlabel="frames", ylim=(0, None))
+        ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes[0].set_ylabel("return")
+    return with_legend(canvas)
 
 
 def deviations(results: Results) -> Figure | None:
@@ -115,7 +115,7 @@ def deviations(results: Results) -> Figure | None:
         or name.startswith("representation")
         and name.endswith("at_clean")
     ]
-    canvas, axes = _panels(
+    canvas, axes = panels(
         [
             name.removesuffix("_at_clean").replace("deviation_", "deviation, ").replace("_", " ")
             for name in names
@@ -123,9 +123,9 @@ def deviations(results: Results) -> Figure | None:
     )
     for ax, name in zip(axes, names, strict=True):
         for index, found in enumerate(shifted):
-            ax.plot(found.arrays[name], color=_color(index), lw=1, label=_plain(found.shift))
+            ax.plot(found.arrays[name], color=color_of(index), lw=1, label=plain(found.shift))
         ax.set(xlabel="agent step", ylim=(0, None))
-    return _legend(canvas)
+    return with_legend(canvas)
 
 
 def theorem_terms(results: Results) -> Figure | None:
@@ -133,7 +133,7 @@ def theorem_terms(results: Results) -> Figure | None:
     shifted = [found for found in results.values() if found.find("bound_theorem2")]
     if not shifted:
         return None
-    canvas, axes = _panels([found.shift for found in shifted])
+    canvas, axes = panels([found.shift for found in shifted])
     for ax, found in zip(axes, shifted, strict=True):
         R, shift_part = found["return_range"].value, found["bound_theorem2"].value
         logs = np.array([found[f"log10_term_{name}"].value for name in _TERMS])
@@ -157,7 +157,7 @@ def theorem_terms(results: Results) -> Figure | None:
                         y,
                         width,
                         left=left,
-                        color=_color(index) if index < 7 else "#c9ced6",
+                        color=color_of(index) if index < 7 else "#c9ced6",
                         label=label,
                     )
         ax.axvline(
@@ -169,7 +169,7 @@ def theorem_terms(results: Results) -> Figure | None:
         ax.set_yticks(range(len(bars)), [name.replace("_", " ") for name, _ in bars])
         ax.set_xlabel(f"discounted return (range {figure(R)})", fontsize=8)
         ax.invert_yaxis()
-    return _legend(canvas)
+    return with_legend(canvas)
 
 
 def lemmas(results: Results) -> Figure | None:
@@ -177,7 +177,7 @@ def lemmas(results: Results) -> Figure | None:
     shifted = _having(results, "lemma1")
     if not shifted:
         return None
-    canvas, axes = _grid(len(shifted), 4, height=1.8)
+    canvas, axes = grid(len(shifted), 4, height=1.8)
     titles = ("Lemma 1: action", "Lemma 2: state", "Lemma 3: reward", "Compounded: state")
     for row, found in zip(axes, shifted, strict=True):
         with np.errstate(divide="ignore"):
@@ -200,18 +200,18 @@ def lemmas(results: Results) -> Figure | None:
         for color, (name, label) in zip(COLORS[1:], compounded.items(), strict=False):
             if np.isfinite(values := found.arrays[f"log10_{name}"]).any():
                 row[3].plot(values, color=color, lw=1, label=label)
-        row[0].set_ylabel(_plain(found.shift).replace("+", "+\n"), fontsize=8)
+        row[0].set_ylabel(plain(found.shift).replace("+", "+\n"), fontsize=8)
     for top, bottom, title in zip(axes[0], axes[-1], titles, strict=True):
         top.set_title(title, fontsize=9)
         bottom.set_xlabel("agent step")
-    return _legend(canvas)
+    return with_legend(canvas)
 
 
 def hybrid(results: Results) -> Figure | None:
     shifted = _having(results, "hybrid_terms")
     if not shifted:
         return None
-    canvas, axes = _panels([found.shift for found in shifted])
+    canvas, axes = panels([found.shift for found in shifted])
     for ax, found in zip(axes, shifted, strict=True):
         edges, rows = (
             found.arrays["hybrid_edges"],
@@ -240,7 +240,7 @@ def secants(results: Results) -> Figure | None:
     if "secants" not in clean.arrays:
         return None
     has_rates = "growth_rate" in clean.arrays
-    canvas, axes = _panels(
+    canvas, axes = panels(
         ["Action against representation", "Growth of Jacobian products"][: 1 + has_rates]
     )
     apart, moved = clean.arrays["secants"]
@@ -265,7 +265,7 @@ def secants(results: Results) -> Figure | None:
         ):
             axes[1].axhline(np.log(nu), color=COLORS[2], ls=":", label="log ν")
         axes[1].set(xlabel="agent step", ylabel="growth per step")
-    return _legend(canvas)
+    return with_legend(canvas)
 
 
 def sensitivity(results: Results) -> Figure | None:
@@ -277,7 +277,7 @@ def sensitivity(results: Results) -> Figure | None:
 
     for (above, below), found in zip(axes.T, shown, strict=True):
         above.imshow(found.arrays["examples"][0], interpolation="nearest")
-        above.set_title(_plain(found.shift), fontsize=8)
+        above.set_title(plain(found.shift), fontsize=8)
         heat = found.arrays["sensitivity"][0]
         below.imshow(heat, cmap="magma", vmin=0, interpolation="nearest")
         below.set_title(f"brightest: {figure(heat.max())}", fontsize=8)

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxgap.measure.findings import Findings, Results, figure, with_interval
 from jaxgap.render.appearance import FACTORS
-from jaxgap.report import figures, images, tables
+from jaxgap.report import figures, images, summary, tables
 from jaxgap.report.cells import Cell, over_seeds
 from jaxgap.theory.constants import TIERS, VACUOUS_RATIO
 
@@ -72,9 +72,15 @@ def _pictures(results: Results) -> dict[str, Any]:
     }
 
 
-def render(cells: Sequence[Cell], title: str, drawn: dict[Any, Any] | None = None) -> str:
+def render(
+    cells: Sequence[Cell],
+    stages: Sequence[Cell],
+    over_runs: Sequence[dict[str, Any]],
+    drawn: dict[Any, Any] | None = None,
+) -> str:
     """The page for `cells`. Each agent's first seed gets a section with its figures.
 
+    `stages` also has the runs' earlier budgets, and `over_runs` is `summary.records(cells)`.
     `drawn` remembers figures, for a study whose runs have just drawn them for their own pages.
     """
     drawn = {} if drawn is None else drawn
@@ -93,9 +99,14 @@ def render(cells: Sequence[Cell], title: str, drawn: dict[Any, Any] | None = Non
                 )
         if cell.label not in drawn:
             drawn[cell.label] = _pictures(cell.results)
-    curves = figures.learning_curves(cells)
+    curves, shifted = figures.learning_curves(cells), figures.shifted_curves(stages)
+    tasks = list(dict.fromkeys(cell.label.task for cell in cells))
     return _template().render(
-        title=title,
+        title=f"Generalization gap on {tasks[0] if len(tasks) == 1 else f'{len(tasks)} tasks'}",
+        shifted_curves=shifted and images.plot(shifted),
+        over_runs=summary.text_table(
+            [row for row in over_runs if row["agent"] != "random"] or over_runs
+        ),
         summaries=tables.summaries(cells),
         frames=frames,
         curves=curves and images.plot(curves),

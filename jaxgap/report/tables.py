@@ -20,7 +20,7 @@ def _field(value: Any) -> Any:
     return "" if math.isnan(value) else value
 
 
-def _csv(columns: Sequence[str], records: Iterable[dict[str, Any]]) -> str:
+def as_csv(columns: Sequence[str], records: Iterable[dict[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
@@ -29,7 +29,9 @@ def _csv(columns: Sequence[str], records: Iterable[dict[str, Any]]) -> str:
 
 
 def results_csv(cells: Sequence[Cell]) -> str:
-    return _csv(RESULT_COLUMNS, (c.label._asdict() | r for c in cells for r in c.results.records()))
+    return as_csv(
+        RESULT_COLUMNS, (c.label._asdict() | r for c in cells for r in c.results.records())
+    )
 
 
 def episodes_csv(cells: Sequence[Cell]) -> str:
@@ -44,7 +46,7 @@ def episodes_csv(cells: Sequence[Cell]) -> str:
             ):
                 yield shared | dict(zip(findings.episodes, values, strict=True))
 
-    return _csv((*Label._fields, "shift", "assets", *names), records())
+    return as_csv((*Label._fields, "shift", "assets", *names), records())
 
 
 class Summary(NamedTuple):
@@ -54,6 +56,7 @@ class Summary(NamedTuple):
     shift: str
     assets: str
     seeds: dict[int, Findings]
+    record: dict[str, Any]
 
     def interval(self, metric: str, **where: str) -> Interval | None:
         rows = [row for findings in self.seeds.values() if (row := findings.find(metric, **where))]
@@ -71,5 +74,7 @@ def summaries(cells: Sequence[Cell]) -> list[Summary]:
         for cell in group:
             for findings in cell.results.values():
                 by_shift[findings.shift, findings.assets][cell.label.seed] = findings
-        rows += [Summary(group[0].label, *key, seeds) for key, seeds in by_shift.items()]
+        rows += [
+            Summary(group[0].label, *key, seeds, group[0].record) for key, seeds in by_shift.items()
+        ]
     return rows

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from jaxgap.core import files
 from jaxgap.core.errors import JaxgapError
 from jaxgap.envs.shift import Request
 
@@ -10,16 +11,17 @@ _SOURCE = "https://github.com/nicklashansen/dmcontrol-generalization-benchmark"
 
 def official(request: Request, name: str) -> Path:
     """The file or folder `name` in the data folder, or in a checkout of the benchmark."""
-    if request.assets is None:
+    folder = request.assets or files.default_assets()
+    if request.assets is None and not folder.is_dir():
         raise JaxgapError(
-            f"{request.name} means DMC-GB's own files. Clone {_SOURCE} and pass --assets=DIR (or "
+            f"{request.name} means DMC-GB's own files. Run jaxgap assets, or pass --assets=DIR (or "
             f"set JAXGAP_ASSETS), or use synth_{request.name}, which needs no files."
         )
     for inside in ("", "data", "env/data", "src/env/data"):
-        if (path := request.assets / inside / name).exists():
+        if (path := folder / inside / name).exists():
             return path
     raise JaxgapError(
-        f"{request.name} needs {name}, which is not in {request.assets}. Point --assets at a "
+        f"{request.name} needs {name}, which is not in {folder}. Point --assets at a "
         f"checkout of {_SOURCE}, or at its src/env/data."
     )
 

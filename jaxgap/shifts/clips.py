@@ -1,9 +1,11 @@
-"""Video and image files as arrays of frames."""
+"""Video and image files as arrays of frames, decoded once and kept in the user's cache."""
 
+import hashlib
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, Self
 
 import av
 import jax
@@ -12,6 +14,7 @@ import numpy as np
 from flax import struct
 from PIL import Image, ImageOps
 
+from jaxgap.core import files
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import static
 
@@ -22,15 +25,37 @@ MAX_BYTES = 8 * 2**30
 
 
 class Clips(struct.PyTreeNode):
-    """Clips of any lengths, end to end. `frames` is uint8 (total, size, size, 3)."""
+    """Clips of any lengths, end to end.
 
-    frames: jax.Array
+    Attributes:
+      frames: uint8 (total, size, size, 3). It stays on the host until `holding` picks clips.
+      paths: the files that were read.
+    """
+
+    frames: Any
     starts: jax.Array
     lengths: jax.Array
     names: tuple[str, ...] = static(())
+    paths: tuple[str, ...] = static(())
 
     def frame(self, clip: jax.Array, t: jax.Array) -> jax.Array:
-        return self.frames[self.starts[clip] + t % self.lengths[clip]]
+        at = self.starts[clip] + t % self.lengths[clip]
+        if isinstance(at, jax.core.Tracer):
+            return jnp.asarray(self.frames)[at]
+        return jnp.asarray(self.frames[int(at)])
+
+    def holding(self, wanted: np.ndarray) -> Self:
+        """Only the `wanted` clips, on the device, in an array whose shape is the same for any."""
+        starts, lengths = np.array(self.starts), np.asarray(self.lengths)
+        if (size := len(wanted) * lengths.max()) >= len(self.frames):
+            return self.replace(frames=jnp.asarray(self.frames))
+        frames, end = np.zeros((size, *self.frames.shape[1:]), np.uint8), 0
+        for clip in np.unique(wanted):
+            frames[end : end + lengths[clip]] = self.frames[
+                starts[clip] : starts[clip] + lengths[clip]
+            ]
+            starts[clip], end = end, end + lengths[clip]
+        return self.replace(frames=jnp.asarray(frames), starts=jnp.asarray(starts))
 
 
 def resize(image: np.ndarray, size: int) -> np.ndarray:
@@ -45,10 +70,14 @@ def resize(image: np.ndarray, size: int) -> np.ndarray:
     return image.astype(np.uint8)
 
 
-def find(folder: Path) -> list[Path]:
+def _antialiased(image: np.ndarray, size: int) -> np.ndarray:
+    return np.asarray(Image.fromarray(image).resize((size, size), Image.Resampling.BILINEAR))
+
+
+def find(folder: Path, limit: int | None = MAX_CLIPS) -> list[Path]:
     """The clips and images under `folder`, less hidden ones, with `clip2` before `clip10`."""
     if not folder.is_dir():
-        raise JaxgapError(f"{folder} is not a folder. Give video:DIR a folder of clips or images.")
+        raise JaxgapError(f"{folder} is not a folder. Give a folder of clips or images.")
     found = (
         path
         for path in folder.rglob("*")
@@ -56,12 +85,12 @@ def find(folder: Path) -> list[Path]:
         and path.is_file()
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
-    paths = list(itertools.islice(found, MAX_CLIPS + 1))
+    paths = list(itertools.islice(found, limit and limit + 1))
     if not paths:
         suffixes = ", ".join(VIDEO_SUFFIXES + IMAGE_SUFFIXES)
         raise JaxgapError(f"{folder} holds no clip or image. These endings are read: {suffixes}.")
-    if len(paths) > MAX_CLIPS:
-        raise JaxgapError(f"{folder} holds more than {MAX_CLIPS:,} clips and images. Use a subset.")
+    if limit and len(paths) > limit:
+        raise JaxgapError(f"{folder} holds more than {limit:,} clips and images. Use a subset.")
 
     def natural(path: Path) -> list[str | int]:
         pieces = re.split(r"([0-9]+)", path.relative_to(folder).as_posix())
@@ -70,37 +99,93 @@ def find(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: (natural(path), path))
 
 
+def one_each(folder: Path, paths: Sequence[Path]) -> dict[str, list[Path]]:
+    """Each file as a clip, by its name within `folder`."""
+    return {path.relative_to(folder).as_posix(): [path] for path in paths}
+
+
+def sequences(folder: Path) -> dict[str, list[Path]]:
+    """Each video as a clip, and the images of each subfolder as one clip."""
+    found: dict[str, list[Path]] = {}
+    for path in find(folder):
+        inside = path.suffix.lower() in IMAGE_SUFFIXES and path.parent != folder
+        found.setdefault(
+            (path.parent if inside else path).relative_to(folder).as_posix(), []
+        ).append(path)
+    return found
+
+
 def _decoded(path: Path) -> Iterator[np.ndarray]:
-    if path.suffix.lower() in IMAGE_SUFFIXES:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I;16"):  # Pillow would clip these to white.
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            yield np.asarray(image.convert("RGB"))
-        return
-    with av.open(str(path.resolve())) as container:
-        for frame in container.decode(video=0):
-            yield np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-
-
-def read(path: Path, size: int, limit: int) -> np.ndarray:
-    """The first `limit` frames of a file, resized."""
     try:
-        return np.stack([resize(frame, size) for frame in itertools.islice(_decoded(path), limit)])
-    except (av.FFmpegError, OSError, ValueError, IndexError, Image.DecompressionBombError) as error:
+        if path.suffix.lower() in IMAGE_SUFFIXES:
+            with Image.open(path) as file:
+                image = ImageOps.exif_transpose(file)
+                if image.mode.startswith("I;16"):  # Pillow would clip these to white.
+                    image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+                yield np.asarray(image.convert("RGB"))
+            return
+        with av.open(str(path.resolve())) as container:
+            frames = container.decode(video=0)
+            for frame in itertools.chain([next(frames)], frames):
+                yield np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+    except (
+        av.FFmpegError,
+        OSError,
+        ValueError,
+        IndexError,
+        StopIteration,
+        Image.DecompressionBombError,
+    ) as error:
         raise JaxgapError(f"Cannot decode {path} ({error}). Replace or remove the file.") from None
 
 
-def load(folder: Path, paths: Sequence[Path], size: int, limit: int) -> Clips:
-    """Decodes only the `limit` frames of each clip that an episode can reach."""
-    videos = sum(path.suffix.lower() in VIDEO_SUFFIXES for path in paths)
-    if (most := (videos * limit + len(paths) - videos) * size * size * 3) > MAX_BYTES:
+def read(paths: Sequence[Path], size: int, limit: int, smooth: bool = False) -> np.ndarray:
+    """The first `limit` frames of the files, resized as DMC-GB does, or with antialiasing."""
+    frames = itertools.islice(itertools.chain.from_iterable(map(_decoded, paths)), limit)
+    return np.stack([(_antialiased if smooth else resize)(frame, size) for frame in frames])
+
+
+def load(
+    sources: Mapping[str, Sequence[Path]], size: int, limit: int, smooth: bool = False
+) -> Clips:
+    """Decodes only the `limit` frames of each named clip that an episode can reach."""
+    videos = [
+        any(path.suffix.lower() in VIDEO_SUFFIXES for path in paths) for paths in sources.values()
+    ]
+    most = sum(
+        limit if video else min(len(paths), limit)
+        for video, paths in zip(videos, sources.values(), strict=True)
+    )
+    if most * size * size * 3 > MAX_BYTES:
         raise JaxgapError(
-            f"The clips in {folder} can take {most / 2**30:.0f} GiB once decoded; the limit is "
+            f"These {len(sources):,} clips can take {most * size * size * 3 / 2**30:.0f} GiB once "
+            "decoded; the limit is "
             f"{MAX_BYTES // 2**30} GiB. Use fewer clips or a smaller image_size."
         )
-    clips = [read(path, size, limit) for path in paths]
-    lengths = np.array([len(clip) for clip in clips], np.int32)
-    names = tuple(path.relative_to(folder).as_posix() for path in paths)
-    frames, starts = jnp.asarray(np.concatenate(clips)), jnp.asarray(np.cumsum(lengths) - lengths)
-    return Clips(frames, starts, jnp.asarray(lengths), names=names)
+    paths = tuple(str(path.resolve()) for own in sources.values() for path in own)
+    digest = hashlib.sha256(
+        repr((size, limit, smooth, [len(own) for own in sources.values()])).encode()
+    )
+    for path in paths:
+        with open(path, "rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    frames_at, lengths_at = (
+        files.cache_folder() / "clips" / f"{digest.hexdigest()[:24]}-{part}.npy"
+        for part in ("frames", "lengths")
+    )
+    if not (frames_at.is_file() and lengths_at.is_file()):
+        clips = [read(own, size, limit, smooth) for own in sources.values()]
+        for target, array in (
+            (frames_at, np.concatenate(clips)),
+            (lengths_at, np.array([len(c) for c in clips], np.int32)),
+        ):
+            with files.replacing(target) as out:
+                np.save(out, array)
+    frames, lengths = np.asarray(np.load(frames_at, mmap_mode="r")), np.load(lengths_at)
+    return Clips(
+        frames,
+        jnp.asarray(np.cumsum(lengths) - lengths),
+        jnp.asarray(lengths),
+        names=tuple(sources),
+        paths=paths,
+    )

@@ -1,9 +1,11 @@
 """Video backgrounds, by DMC-GB's method: paint the scenery green, then key the green out."""
 
 from pathlib import Path
+from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import static
@@ -43,6 +45,14 @@ class Video(Shift):
     def describe(self, draw: jax.Array) -> str:
         return self.source.names[int(draw)]
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.source.paths if isinstance(self.source, clips.Clips) else ()
+
+    def holding(self, draws: jax.Array) -> Self:
+        held = isinstance(self.source, clips.Clips) and self.source.holding(np.asarray(draws))
+        return self.replace(source=held or self.source)
+
     def appearance(self, draw: jax.Array, appearance: Appearance, t: jax.Array) -> Appearance:
         for texture in self.textures:
             appearance = appearance.with_texture(texture, **_GREEN)
@@ -63,7 +73,9 @@ def _official(request: Request, whole: int, textures: tuple[str, ...]) -> Video:
         )
     label = assets.label(request.name, len(paths), whole, "clips")
     return Video(
-        clips.load(folder, paths, size, request.steps + 1), textures=textures, assets=label
+        clips.load(clips.one_each(folder, paths), size, request.steps + 1),
+        textures=textures,
+        assets=label,
     )
 
 
@@ -94,5 +106,7 @@ def video(request: Request) -> Video:
     if not request.argument:
         raise JaxgapError("The shift video needs a folder of clips or images. Write video:DIR.")
     folder = Path(request.argument).expanduser()
-    source = clips.load(folder, clips.find(folder), request.expect_images(), request.steps + 1)
+    source = clips.load(
+        clips.one_each(folder, clips.find(folder)), request.expect_images(), request.steps + 1
+    )
     return Video(source, assets=f"own files: {len(source.names)} clips")

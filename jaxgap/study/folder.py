@@ -113,7 +113,7 @@ class Folder:
         return found
 
     def cells(self, frames: bool = True) -> list[Cell]:
-        """The results here and in a study's runs. A run that was extended has one per budget."""
+        """The results here and in a study's runs: one cell per variant and measured budget."""
         if not (record := self.record()):
             raise JaxgapError(
                 f"{self.path} is not a folder of jaxgap's. Name a run, a study or an evaluation."
@@ -134,12 +134,13 @@ class Folder:
         )
         return [
             Cell(
-                Label(*record["label"], int(budget)),  # type: ignore[call-arg]
+                Label(record["task"], record["agent"], variant, record["seed"], int(budget)),
                 Results({shift: self.load_findings(name, frames) for shift, name in names.items()}),
                 [line for line in metrics if line["frames"] <= int(budget)],
                 record | {"folder": self.path.parent},
             )
-            for budget, names in record["measurements"].items()
+            for variant, budgets in record["measurements"].items()
+            for budget, names in budgets.items()
         ]
 
     def _findings_path(self, name: str) -> Path:

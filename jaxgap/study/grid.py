@@ -77,9 +77,8 @@ def study(
         for number, (name, planned) in enumerate(plans.items(), start=1):
             _log.info("Run %d of %d: %s", number, len(plans), name)
             run = runs.execute(planned, progress, drawn)
-            for (
-                found
-            ) in run.results.values():  # They stay on disk; a large study could not hold them.
+            # The worst episodes stay on disk; a large study could not hold them all.
+            for found in (found for results in run.variants.values() for found in results.values()):
                 found.arrays = {
                     key: value for key, value in found.arrays.items() if not key.startswith("worst")
                 }

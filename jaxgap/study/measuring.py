@@ -1,98 +1,27 @@
 """`evaluate`, `bounds` and `lipschitz` for any policy, with or without a folder."""
 
 import dataclasses
-import hashlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jaxgap.agents.store import Stored, fingerprint, open_policy
 from jaxgap.core import registry, values
-from jaxgap.core.errors import JaxgapError
+from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.policy import Policy
 from jaxgap.core.settings import SYNTHETIC_SHIFTS
 from jaxgap.envs import Env, Shift
 from jaxgap.envs import env as envs
 from jaxgap.measure import bounds as bounding
-from jaxgap.measure import evaluate as evaluating
 from jaxgap.measure import lipschitz as constants
 from jaxgap.measure.findings import Results
+from jaxgap.measure.opengl import Simulator
 from jaxgap.measure.pairs import Setup
 from jaxgap.study.folder import Folder
+from jaxgap.study.job import Job
 
 PolicyLike = Policy | str | Path
 Shifts = str | Sequence[str | Shift] | None
-
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """One policy to measure. `options` is None for `evaluate`, otherwise those of `bounds`."""
-
-    stored: Stored
-    setup: Setup
-    tests: Sequence[Env]
-    options: dict[str, int] | None
-
-    def run(self, tests: Sequence[Env], progress: bool) -> Results:
-        if self.options is None:
-            return evaluating.evaluate(self.setup, tests, progress)
-        return bounding.bounds(
-            self.setup, tests, self.stored.policy.training, progress=progress, **self.options
-        )
-
-    def name(self, test: Env) -> str:
-        """A hash of all that decides the findings under one shift."""
-        setup = self.setup
-        parts = (
-            fingerprint(self.stored.policy),
-            test.shift.name,
-            fingerprint(test.shift),
-            test.shift.assets,
-        )
-        text = json.dumps([*parts, setup.episodes, setup.seed, setup.gamma])
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-    def run_into(self, folder: Folder, progress: bool, reuse: bool = True) -> Results:
-        """Measures what `folder` lacks, or without `reuse` everything, and files the findings."""
-        suffix = (
-            "" if self.options is None else "-bounds-" + "-".join(map(str, self.options.values()))
-        )
-        tests = {
-            test.shift.name: test for test in (self.setup.env.with_shift("clean"), *self.tests)
-        }
-        budget, filed = str(self.stored.frames), folder.record()["measurements"]
-        before, names = (
-            filed.get(budget, {}),
-            {shift: self.name(test) for shift, test in tests.items()},
-        )
-        same = {shift for shift, name in names.items() if before.get(shift, "").startswith(name)}
-        # Findings with bounds hold all that an evaluation would find, so they are never replaced.
-        richer = {shift for shift in same if not suffix and before[shift] != names[shift]}
-        names = {
-            shift: before[shift] if shift in richer else name + suffix
-            for shift, name in names.items()
-        }
-        missing = [
-            shift for shift, name in names.items() if not (reuse and folder.has_findings(name))
-        ]
-        if missing:
-            results = self.run([tests[shift] for shift in missing], progress)
-            if not reuse and "clean" in same and folder.has_findings(before["clean"]):
-                earlier = folder.load_findings(before["clean"]).episodes["return"]
-                if not np.allclose(results["clean"].episodes["return"], earlier):
-                    raise JaxgapError(
-                        f"{folder.path} holds other returns for the same episodes, so the policy "
-                        "or the "
-                        "machine has changed. Choose another folder."
-                    )
-            for shift in missing:
-                if shift not in richer or not folder.has_findings(names[shift]):
-                    folder.save_findings(names[shift], results[shift])
-        folder.update(measurements=filed | {budget: before | names})
-        return Results({shift: folder.load_findings(name) for shift, name in names.items()})
 
 
 def shifted(env: Env, shifts: Sequence[str | Shift], assets: str | Path | None) -> list[Env]:
@@ -124,20 +53,16 @@ def _environment(stored: Stored, env: Env | str | None) -> Env:
     return envs.make(task, policy.image_size or 84, policy.action_repeat)
 
 
-def _measure(
-    policy: PolicyLike,
+def _job(
+    stored: Stored,
     env: Env | str | None,
     shifts: Shifts,
+    assets: str | Path | None,
     episodes: int,
     seed: int,
     gamma: float | None,
-    assets: str | Path | None,
-    out: str | Path | None,
-    progress: bool,
-    options: dict[str, int] | None,
-) -> Results:
-    stored = open_policy(policy)
-    env = _environment(stored, env)
+) -> Job:
+    env, settings = _environment(stored, env), stored.settings
     if env.shift.parts:
         raise JaxgapError(
             f"The environment is already under {env.shift.name}. Pass the clean one, and name that "
@@ -150,21 +75,24 @@ def _measure(
             else {}
         )
         shifts = own.get("shifts", SYNTHETIC_SHIFTS if env.image_size else ())
-    gamma = (stored.settings.discount if stored.settings else 0.99) if gamma is None else gamma
-    setup = Setup(stored.policy, env, episodes, seed, gamma)
-    job = Job(
+    gamma = (settings.discount if settings else 0.99) if gamma is None else gamma
+    tests = shifted(env, values.names(shifts) if isinstance(shifts, str) else shifts, assets)
+    contexts = env.with_shift(settings.train_shift if settings else "clean", assets)
+    return Job(
         stored,
-        setup,
-        shifted(env, values.names(shifts) if isinstance(shifts, str) else shifts, assets),
-        options,
+        Setup(stored.policy, env, episodes, seed, gamma),
+        tests,
+        trained_on=contexts if contexts.shift.parts else None,
     )
-    bounding.check_options(**(options or {}))
+
+
+def _run(job: Job, out: str | Path | None, progress: bool) -> Results:
     if out is None:
-        return job.run(job.tests, progress)
+        return job.run(list(job.environments), progress)
 
     from jaxgap.study.publish import publish  # Matplotlib is slow to import.
 
-    folder = Folder(Path(out).expanduser())
+    stored, env, folder = job.stored, job.setup.env, Folder(Path(out).expanduser())
     identity: dict[str, Any] = {
         "policy": stored.name,
         "weights": fingerprint(stored.policy),
@@ -175,9 +103,13 @@ def _measure(
     }
     folder.check("evaluation", identity)
     with folder.locked():
-        label = env.task, stored.name, "default", stored.settings.seed if stored.settings else seed
+        label = {
+            "task": env.task,
+            "agent": stored.name,
+            "seed": (stored.settings or job.setup).seed,
+        }
         settings = dataclasses.asdict(stored.settings) if stored.settings else {}
-        folder.update(kind="evaluation", identity=identity, label=label, settings=settings)
+        folder.update(kind="evaluation", identity=identity, settings=settings, **label)
         # A user's own code or environment may have changed in ways that no hash shows.
         results = job.run_into(folder, progress, reuse=False)
         publish(folder.path, folder.cells())
@@ -195,6 +127,8 @@ def evaluate(
     assets: str | Path | None = None,
     out: str | Path | None = None,
     progress: bool = False,
+    variant: str | None = None,
+    backend: str = "jaxgap",
 ) -> Results:
     """Measures returns, gaps and deviations on paired episodes.
 
@@ -208,8 +142,17 @@ def evaluate(
       assets: DMC-GB's data folder; by default `$JAXGAP_ASSETS`.
       out: a folder for `results.csv`, `episodes.csv` and `report.html`.
       progress: whether to show a progress bar.
+      variant: of a stored policy that has several, such as PAD's `adapted`.
+      backend: `dm_control` also runs each episode in the real simulator, which needs OpenGL.
     """
-    return _measure(policy, env, shifts, episodes, seed, gamma, assets, out, progress, None)
+    if backend not in (backends := ("jaxgap", "dm_control")):
+        raise unknown("backend", backend, backends)
+    job = _job(open_policy(policy, variant), env, shifts, assets, episodes, seed, gamma)
+    if backend == "dm_control":
+        job = dataclasses.replace(
+            job, simulator=Simulator(job.setup.env, list(job.environments.values()))
+        )
+    return _run(job, out, progress)
 
 
 def bounds(
@@ -223,6 +166,7 @@ def bounds(
     assets: str | Path | None = None,
     out: str | Path | None = None,
     progress: bool = False,
+    variant: str | None = None,
     switch_points: int = bounding.SWITCH_POINTS,
     linearized_episodes: int = bounding.LINEARIZED_EPISODES,
 ) -> Results:
@@ -232,7 +176,9 @@ def bounds(
     clean episodes are differentiated at every step.
     """
     options = {"switch_points": switch_points, "linearized_episodes": linearized_episodes}
-    return _measure(policy, env, shifts, episodes, seed, gamma, assets, out, progress, options)
+    bounding.check_options(**options)
+    job = _job(open_policy(policy, variant), env, shifts, assets, episodes, seed, gamma)
+    return _run(dataclasses.replace(job, options=options), out, progress)
 
 
 def lipschitz(

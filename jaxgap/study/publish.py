@@ -6,23 +6,40 @@ from typing import Any
 
 from jaxgap.core import files
 from jaxgap.core.errors import JaxgapError
-from jaxgap.report import page, tables
+from jaxgap.report import page, summary, tables
 from jaxgap.report.cells import Cell
 from jaxgap.study.folder import Folder
 
 
-def publish(path: Path, cells: Sequence[Cell], drawn: dict[Any, Any] | None = None) -> Path:
-    """The tables keep every budget that was measured; the page shows each run's latest."""
-    files.write_text(path / "results.csv", tables.results_csv(cells))
-    files.write_text(path / "episodes.csv", tables.episodes_csv(cells))
-    latest = [c for c in cells if c.label.frames == max(map(int, c.record["measurements"]))]
-    tasks = list(dict.fromkeys(cell.label.task for cell in cells))
-    title = f"Generalization gap on {tasks[0] if len(tasks) == 1 else f'{len(tasks)} tasks'}"
-    files.write_text(path / "report.html", page.render(latest, title, drawn))
+def publish(
+    path: Path,
+    cells: Sequence[Cell],
+    drawn: dict[Any, Any] | None = None,
+    baseline: str | None = None,
+) -> Path:
+    """The tidy tables keep every budget that was measured; the rest shows each run's latest."""
+    latest = [
+        c
+        for c in cells
+        if c.label.frames == max(int(b) for v in c.record["measurements"].values() for b in v)
+    ]
+    over_runs = summary.records(latest, baseline)
+    contents = {
+        "results.csv": tables.results_csv(cells),
+        "episodes.csv": tables.episodes_csv(cells),
+        "summary.csv": summary.as_csv(over_runs),
+        "summary.md": summary.as_markdown(over_runs),
+        "summary.tex": summary.as_latex(over_runs),
+        "report.html": page.render(latest, cells, over_runs, drawn),
+    }
+    for name, text in contents.items():
+        files.write_text(path / name, text)
     return path / "report.html"
 
 
-def report(*folders: str | Path, out: str | Path | None = None) -> Path:
+def report(
+    *folders: str | Path, out: str | Path | None = None, baseline: str | None = None
+) -> Path:
     """Rebuilds a folder's report, or merges several into `out`. Returns the page's path."""
     sources = [Folder(Path(folder).expanduser()) for folder in folders]
     if not sources:
@@ -35,11 +52,9 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Path:
         clash = any(cell.label in seen and cell.label.agent != "random" for cell in found)
         for cell in found:
             if cell.label.agent != "random" or cell.label not in seen:
-                variant = (
-                    str(source.path)
-                    if clash and cell.label.agent != "random"
-                    else cell.label.variant
-                )
+                variant = cell.label.variant
+                if clash and cell.label.agent != "random":
+                    variant = f"{variant}, {source.path}".removeprefix("default, ")
                 cells.append(
                     Cell(
                         cell.label._replace(variant=variant),
@@ -51,9 +66,9 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Path:
         seen |= {cell.label for cell in cells}
     if out is None and len(sources) == 1:
         with sources[0].locked():
-            return publish(sources[0].path, cells)
+            return publish(sources[0].path, cells, baseline=baseline)
     target = Folder(Path(out or "jaxgap-report").expanduser())
     target.check("report", {})
     with target.locked():
         target.update(kind="report", identity={})
-        return publish(target.path, cells)
+        return publish(target.path, cells, baseline=baseline)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxgap.agents import build, store
+from jaxgap.agents import build, outside, store
 from jaxgap.core import registry
 from jaxgap.core.policy import UniformPolicy
 from jaxgap.core.settings import Settings, merge, read_config, resolve
@@ -15,17 +15,23 @@ from jaxgap.measure import bounds
 from jaxgap.measure.findings import Results
 from jaxgap.measure.pairs import Setup
 from jaxgap.study.folder import Folder
-from jaxgap.study.measuring import Job, shifted
+from jaxgap.study.job import Job
+from jaxgap.study.measuring import shifted
 from jaxgap.study.publish import publish
 from jaxgap.training import loop
 
 
 class Run(NamedTuple):
-    """A finished run."""
+    """A finished run. `variants` has the results of each variant of its policy, by name."""
 
     folder: Path
     settings: Settings
-    results: Results
+    variants: dict[str, Results]
+
+    @property
+    def results(self) -> Results:
+        """Those of the default variant."""
+        return next(iter(self.variants.values()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,67 +41,85 @@ class Plan:
     settings: Settings
     folder: Folder
     env: Env
+    train_env: Env
     tests: Sequence[Env]
     agent: Any
 
-    def stored(self) -> store.Stored | None:
-        """The folder's policy, if it has been trained for the whole budget."""
-        if self.agent is None:
-            return store.Stored(UniformPolicy(), self.settings.agent)
-        if not (self.folder.path / "policy" / store.WEIGHTS).is_file():
-            return None
-        stored = store.open_policy(self.folder.path)
-        return stored if stored.frames >= self.settings.frames else None
+    def trained_frames(self) -> int:
+        """The frames behind the folder's policy."""
+        saved = (self.folder.path / "policy" / store.WEIGHTS).is_file()
+        return store.open_policy(self.folder.path).frames if saved else 0
 
 
 def plan(settings: Settings, path: Path, assets: str | Path | None, known: dict[Any, Any]) -> Plan:
-    """Checks a run. `known` lets a study's runs share decoded clips."""
+    """Checks a run. `known` lets a study's runs share their shifts."""
     env, folder = envs.from_settings(settings), Folder(path)
     build.expect_images(env)
     learns = registry.find("agent", settings.agent).load().learner is not None
-    agent = build.from_settings(settings, env.action_size) if learns else None
     folder.check("run", settings.identity())
+    names = settings.train_shift, *settings.shifts
     key = (
         env.task,
         env.image_size,
         env.action_repeat,
         env.episode_steps,
         settings.actuator_noise,
-        settings.shifts,
+        names,
     )
     if key not in known:
-        known[key] = shifted(env, settings.shifts, assets)
-    planned = Plan(settings, folder, env, known[key], agent)
-    if planned.stored() is None:
-        loop.check_memory(settings)
-    return planned
+        known[key] = shifted(env, names, assets)
+    planned = Plan(settings, folder, env, known[key][0], known[key][1:], None)
+    if not learns:
+        return planned
+    if planned.trained_frames() >= settings.frames:
+        return dataclasses.replace(planned, agent=build.from_settings(settings, env.action_size))
+    loop.check_memory(settings)
+    return dataclasses.replace(planned, agent=build.for_training(settings, env.action_size))
+
+
+def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) -> dict[str, Results]:
+    settings, results = planned.settings, {}
+    options = {
+        "switch_points": bounds.SWITCH_POINTS,
+        "linearized_episodes": bounds.LINEARIZED_EPISODES,
+    }
+    contexts = planned.train_env if planned.train_env.shift.parts else None
+    for stored in policies:
+        # A variant that adapts is costly to roll out, and the theorems do not cover it.
+        bounded = settings.bounds and planned.agent is not None and stored is policies[0]
+        setup = Setup(
+            stored.policy, planned.env, settings.episodes, settings.seed, settings.discount
+        )
+        job = Job(stored, setup, planned.tests, options if bounded else None, trained_on=contexts)
+        results[stored.variant] = job.run_into(planned.folder, progress)
+    return results
 
 
 def execute(planned: Plan, progress: bool, drawn: dict[Any, Any] | None = None) -> Run:
     settings, folder = planned.settings, planned.folder
     with folder.locked():
         folder.check("run", settings.identity())
-        label = settings.task, settings.agent, "default", settings.seed
-        folder.update(
-            kind="run",
-            identity=settings.identity(),
-            label=label,
-            settings=dataclasses.asdict(settings),
-        )
-        if (stored := planned.stored()) is None:
-            loop.run(planned.agent, planned.env, folder.path, progress)
-            stored = store.open_policy(folder.path)
-        options = {
-            "switch_points": bounds.SWITCH_POINTS,
-            "linearized_episodes": bounds.LINEARIZED_EPISODES,
+        label = {
+            "task": settings.task,
+            "agent": settings.agent,
+            "seed": settings.seed,
+            "overlays": outside.source(settings),
         }
-        setup = Setup(
-            stored.policy, planned.env, settings.episodes, settings.seed, settings.discount
+        folder.update(
+            kind="run", identity=settings.identity(), settings=dataclasses.asdict(settings), **label
         )
-        job = Job(
-            stored, setup, planned.tests, options if settings.bounds and planned.agent else None
-        )
-        results = job.run_into(folder, progress)
+        if planned.agent is None:
+            results = _measure(planned, [store.Stored(UniformPolicy(), settings.agent)], progress)
+        else:
+            tests = list({env.shift.name: env for env in (planned.env, *planned.tests)}.values())
+            for stage in range(1, settings.stages + 1):
+                budget = -(-settings.frames * stage // settings.stages)
+                if planned.trained_frames() < budget:
+                    agent = dataclasses.replace(
+                        planned.agent, settings=dataclasses.replace(settings, frames=budget)
+                    )
+                    loop.run(agent, planned.train_env, tests, folder.path, progress)
+                results = _measure(planned, store.variants(folder.path), progress)
         publish(folder.path, folder.cells(), drawn)
     return Run(folder.path, settings, results)
 

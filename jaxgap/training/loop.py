@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +19,7 @@ from jaxgap.agents.store import save_policy
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import TrainingDraws
 from jaxgap.core.progress import new_bar
-from jaxgap.core.runtime import cache_programs_on_disk, on_cpu
+from jaxgap.core.runtime import cache_programs_on_disk, on_cpu, reuse_freed_memory
 from jaxgap.core.settings import Settings
 from jaxgap.envs import Env
 from jaxgap.measure import play
@@ -94,9 +94,11 @@ class _Log:
         return Progress(self._file.seek(0, os.SEEK_END), time.monotonic() - self._began)
 
 
-def _record(trainer: Trainer, log: _Log, state: TrainState, steps_before: int) -> TrainState:
+def _record(
+    trainer: Trainer, log: _Log, state: TrainState, steps_before: int, tests: Sequence[Env]
+) -> TrainState:
     """Logs the learner's metrics and evaluates, if the last round passed their turn."""
-    settings, env = trainer.settings, trainer.collector.env
+    settings = trainer.settings
 
     def due(every: int) -> bool:
         return every > 0 and state.counters.agent_steps // every > steps_before // every
@@ -111,14 +113,22 @@ def _record(trainer: Trainer, log: _Log, state: TrainState, steps_before: int) -
             trainer.policy(state),
             play.evaluation_keys(settings.seed, settings.eval_episodes),
         )
-        batches = play.rewards_under(env, policy, keys, play.batch_size(env, policy, len(keys)))
-        log.write("evaluation", state, returns=np.concatenate([r.sum(0) for r in batches]).tolist())
+        for env in tests:
+            batches = play.rewards_under(env, policy, keys, play.batch_size(env, policy, len(keys)))
+            returns = np.concatenate([rewards.sum(0) for rewards in batches]).tolist()
+            log.write("evaluation", state, shift=env.shift.name, returns=returns)
     return state
 
 
-def run(agent: Any, env: Env, folder: Path, progress_bar: bool = True) -> None:
-    """Trains until the budget is spent, resuming from `folder`, and saves the policy there."""
+def run(
+    agent: Any, env: Env, tests: Sequence[Env], folder: Path, progress_bar: bool = True
+) -> None:
+    """Trains in `env` up to the budget, resuming from `folder`, and saves the policy there.
+
+    Periodic evaluations run in each of `tests`.
+    """
     cache_programs_on_disk()
+    reuse_freed_memory()
     trainer, checkpoints, settings = Trainer(agent, env), Checkpoints(folder), agent.settings
     state, progress = checkpoints.restore(trainer.start(checkpoints.rows()))
     bar = new_bar(
@@ -143,7 +153,7 @@ def run(agent: Any, env: Env, folder: Path, progress_bar: bool = True) -> None:
             if tally.returns:
                 log.write("episodes", state, returns=tally.returns)
                 bar.set_postfix({"return": f"{np.mean(tally.returns):.0f}"}, refresh=False)
-            state = _record(trainer, log, state, before)
+            state = _record(trainer, log, state, before, tests)
             bar.update(min(tally.steps * settings.action_repeat, settings.frames - bar.n))
             if time.monotonic() - saved_at >= settings.checkpoint_seconds:
                 checkpoints.save(state, log.progress())

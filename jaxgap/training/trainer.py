@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxgap.agents import outside
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import program, stream
 from jaxgap.core.settings import Settings
@@ -65,9 +66,9 @@ class Trainer:
         settings: Settings = agent.settings
         self.agent, self.settings, self._key = agent, settings, jax.random.key(settings.seed)
         self.collector = Collector(
-            env, stream(self._key, "train"), settings.num_envs, settings.frame_stack
+            jax.device_put(env), stream(self._key, "train"), settings.num_envs, settings.frame_stack
         )
-        self._update_key = stream(self._key, "update")
+        self._inputs = stream(self._key, "update"), jax.device_put(outside.pool(settings))
         self._learn = program(self._sample_and_update, donate_argnums=(0, 1))
         self._add = program(replays.add, donate_argnums=0)
         # A copy, because the updates that run beside the collector reuse their buffers.
@@ -79,7 +80,7 @@ class Trainer:
         collector, row = self.collector.start()
         capacity = max(replay_rows(self.settings), 0 if self.settings.replay_steps else saved_rows)
         replay = self._add(replays.empty(row, capacity), row)
-        _, metrics = jax.eval_shape(self._update, learner, replay, self._update_key, 0)
+        _, metrics = jax.eval_shape(self._update, learner, replay, self._inputs, 0)
         return TrainState(learner, no_totals(metrics), collector, replay, Counters())
 
     def policy(self, state: TrainState) -> Any:
@@ -114,25 +115,30 @@ class Trainer:
         learner, totals = state.learner, state.totals
         due = updates_due(self.settings, state.counters.agent_steps)
         for number in range(state.counters.updates, due):
-            learner, totals = self._learn(learner, totals, state.replay, self._update_key, number)
+            learner, totals = self._learn(learner, totals, state.replay, self._inputs, number)
         return state._replace(
             learner=learner, totals=totals, counters=state.counters._replace(updates=due)
         )
 
-    def _update(self, learner: Any, replay: Replay, key: jax.Array, number: Any) -> Any:
-        s = self.settings
-        sample_key, update_key = jax.random.split(jax.random.fold_in(key, number))
+    def _update(self, learner: Any, replay: Replay, inputs: Any, number: Any) -> Any:
+        s, (key, pool) = self.settings, inputs
+        sample_key, update_key, extra_key = jax.random.split(jax.random.fold_in(key, number), 3)
         batch = replays.sample(
             replay, sample_key, s.batch_size, s.frame_stack, s.n_step, s.discount
         )
+        if s.auxiliary_batch_size:
+            extra = replays.sample(
+                replay, extra_key, s.auxiliary_batch_size, s.frame_stack, 1, s.discount
+            )
+            batch = batch._replace(extra_obs=extra.obs)
         # As in DMC-GB, the whole burst after the warm-up counts as one agent step.
         step = s.warmup_steps + jnp.maximum(number + 1 - s.warmup_updates, 0)
-        return self.agent.update(learner, batch, update_key, step)
+        return self.agent.update(learner, batch._replace(outside=pool), update_key, step)
 
     def _sample_and_update(
-        self, learner: Any, totals: Totals, replay: Replay, key: jax.Array, number: jax.Array
+        self, learner: Any, totals: Totals, replay: Replay, inputs: Any, number: jax.Array
     ) -> tuple[Any, Totals]:
-        learner, metrics = self._update(learner, replay, key, number)
+        learner, metrics = self._update(learner, replay, inputs, number)
         sums = {k: totals.sums[k] + jnp.where(jnp.isnan(v), 0.0, v) for k, v in metrics.items()}
         counts = {k: totals.counts[k] + ~jnp.isnan(v) for k, v in metrics.items()}
         return learner, Totals(sums, counts)

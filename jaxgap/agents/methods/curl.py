@@ -1,0 +1,27 @@
+"""CURL (Srinivas et al., 2020): RAD, with two crops of one observation told from the others."""
+
+import jax
+
+from jaxgap.agents.method import Auxiliary, Batch, Context, Method, Views
+from jaxgap.agents.methods.rad import cropped
+from jaxgap.agents.networks import Params
+from jaxgap.agents.sac import Sac
+from jaxgap.nets.parts import info_nce
+
+
+def init(key: jax.Array, context: Context) -> Params:
+    return {"W": jax.random.uniform(key, (context.settings.feature_size,) * 2)}
+
+
+def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Array:
+    """The query is the critic's code of its own crop; the key is the target's code of another."""
+    queries = context.networks.critic_code(context.params, views.critic[0].images)
+    keys = context.networks.critic_code(context.target, context.weak(key, batch.obs))
+    return info_nce(queries, keys, context.params["auxiliary"]["W"])
+
+
+METHOD = Method(
+    Sac,
+    auxiliary=Auxiliary(init, loss, trains=("encoder", "neck", "critic.projection")),
+    settings=lambda preset: cropped(preset) | {"auxiliary_every": 1, "target_encoder": True},
+)
