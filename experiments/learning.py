@@ -23,12 +23,14 @@ AGENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "drqv2": ("drq", {}),
     "pieg": ("drqv2", {"image_size": 32, "batch_size": 32}),
     "sgqn": ("drq", {}),
-    "sada": ("drq", {}),
+    "sada": ("drq", {"frames": 150_000}),
     "simgrl": ("drq", {}),
 }
 _OUT = flags.DEFINE_string("out", "runs/learning", "Where the runs are kept; they resume.")
 _AGENTS = flags.DEFINE_list("agents", list(AGENTS), "Which agents to check.")
-_FRAMES = flags.DEFINE_integer("frames", 60_000, "The budget of every run.")
+_FRAMES = flags.DEFINE_integer(
+    "frames", 60_000, "The budget of the runs that do not have their own."
+)
 _SEED = flags.DEFINE_integer("seed", 0, "The seed of every run.")
 
 
@@ -43,11 +45,10 @@ def _train(agent: str, settings: dict[str, Any]) -> tuple[float, list[dict[str, 
         "walker-walk",
         agent,
         folder,
-        frames=_FRAMES.value,
         seed=_SEED.value,
         shifts=[],
         bounds=False,
-        **settings,
+        **({"frames": _FRAMES.value} | settings),
     )
     lines = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
     return run.results["clean"]["return"].value, [line for line in lines if "critic_loss" in line]

@@ -1,4 +1,4 @@
-"""The SAC learner against NumPy in float64, and what each method may touch."""
+"""What each method may see and touch. test_updates.py has their arithmetic."""
 
 import chex
 import jax
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxgap
-from jaxgap.agents import Batch, View
+from jaxgap.agents import Batch, build
 from jaxgap.core.settings import resolve
 from jaxgap.nets.encoders import ConvEncoder, Layer
 
@@ -35,131 +35,93 @@ def setup(name="sac", **settings):
     return agent, state._replace(params=params, target=target), batch
 
 
-def convolve(x, kernel, stride):
-    windows = np.lib.stride_tricks.sliding_window_view(x, kernel.shape[:2], axis=(1, 2))
-    return np.einsum("bhwcij,ijco->bhwo", windows[:, ::stride, ::stride], kernel)
-
-
-def encode(p, images):
-    x = images / 255 - 0.5
-    for index, stride in enumerate((4, 2)):
-        x = np.maximum(convolve(x, p[f"kernel{index}"], stride) + p[f"bias{index}"], 0)
-    return x.reshape(len(x), -1)
-
-
-def dense(p, x):
-    return x @ p["kernel"] + p["bias"]
-
-
-def project(p, x):
-    x = dense(p["linear"], x)
-    x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
-    return np.tanh(x * p["norm"]["scale"] + p["norm"]["bias"])
-
-
-def mlp(p, x):
-    return dense(
-        p["output"], np.maximum(dense(p["hidden1"], np.maximum(dense(p["hidden0"], x), 0)), 0)
-    )
-
-
-def q_values(p, images, action):
-    x = np.hstack([project(p["critic"]["projection"], encode(p["encoder"], images)), action])
-    return np.stack([mlp(p["critic"][head], x)[:, 0] for head in ("q1", "q2")])
-
-
-def act(p, images, key):
-    from scipy.stats import norm
-
-    mean, raw = np.split(
-        mlp(p["actor"]["mlp"], project(p["actor"]["projection"], encode(p["encoder"], images))),
-        2,
-        axis=1,
-    )
-    std = np.exp(-10 + 6 * (np.tanh(raw) + 1))
-    before = mean + std * np.asarray(jax.random.normal(jax.random.fold_in(key, 0), mean.shape))
-    action = np.tanh(before)
-    return action, (norm.logpdf(before, mean, std) - np.log(1 - action**2 + 1e-6)).sum(1)
-
-
-def in_float64(tree):
-    return jax.tree.map(lambda x: np.asarray(x, np.float64), tree)
-
-
-def test_an_update_matches_numpy():
-    agent, state, batch = setup()
-    after, metrics = jax.jit(agent.update)(state, batch, KEY, 0)
-    _, target_key, actor_key = jax.random.split(KEY, 3)
-    p, old_target, new = in_float64((state.params, state.target, after.params))
-    alpha = np.exp(p["log_temperature"])
-
-    action, log_prob = act(p, batch.next_obs, target_key)
-    y = batch.reward + batch.discount * (
-        q_values(old_target, batch.next_obs, action).min(0) - alpha * log_prob
-    )
-    errors = q_values(p, batch.obs, batch.action) - y
-    np.testing.assert_allclose(metrics["critic_loss"], (errors**2).mean(1).sum(), rtol=1e-4)
-    # Adam's first step is the learning rate, against the gradient's sign.
-    moved = new["critic"]["q1"]["output"]["bias"] - p["critic"]["q1"]["output"]["bias"]
-    np.testing.assert_allclose(moved, -1e-3 * np.sign(errors[0].mean()), rtol=1e-3)
-
-    # The actor sees the convolutions and the critic after their step.
-    stepped = p | {"encoder": new["encoder"], "critic": new["critic"]}
-    action, log_prob = act(stepped, batch.obs, actor_key)
-    expected = (alpha * log_prob - q_values(stepped, batch.obs, action).min(0)).mean()
-    np.testing.assert_allclose(metrics["actor_loss"], expected, rtol=1e-4)
-    np.testing.assert_allclose(
-        new["log_temperature"] - p["log_temperature"],
-        -1e-4 * np.sign(2 - log_prob.mean()),
-        rtol=1e-2,
-    )
-
-    for pick, tau in [
-        (lambda t: t["encoder"], 0.05),
-        (lambda t: t["critic"]["projection"], 0.05),
-        (lambda t: t["critic"]["q2"], 0.01),
-    ]:
-        mixed = jax.tree.map(
-            lambda a, b, tau=tau: (1 - tau) * a + tau * b, pick(old_target), pick(new)
+@pytest.mark.parametrize("name", ["svea", "svea-overlay", "sada", "simgrl"])
+def test_the_strong_augmentation_never_reaches_the_target(name):
+    targets = []
+    for strong in ("random_conv", "overlay"):
+        agent, state, batch = setup(name, strong_augmentation=strong)
+        views = agent.method.views(KEY, batch, agent.context(state, batch))
+        targets.append(
+            (
+                agent.td_target(state, batch, views.target, KEY),
+                views.actor[0].images,
+                views.critic[1].images,
+            )
         )
-        chex.assert_trees_all_close(pick(after.target), mixed, atol=1e-6)
-
-
-@pytest.mark.parametrize("name", ["sac", "rad", "drq", "svea"])
-def test_only_the_critic_trains_the_convolutions_and_the_rest_waits_for_even_steps(name):
-    agent, state, batch = setup(name)
-    update = jax.jit(agent.update)
-    (odd, skipped), (even, _) = (update(state, batch, KEY, step) for step in (1, 2))
-
-    def changed(a, b):
-        return {key for key in a if not jax.tree.all(jax.tree.map(np.array_equal, a[key], b[key]))}
-
-    assert changed(state.params, odd.params) == {"encoder", "critic"}
-    assert changed(odd.params, even.params) == {"actor", "log_temperature"}
-    assert not changed(state.target, odd.target) and np.isnan(skipped["actor_loss"])
-    chex.assert_tree_all_finite(even)
-
-
-def test_sveas_strong_augmentation_reaches_only_half_of_the_critics_loss():
-    jaxgap.register("augmentation", "negative", lambda key, images: 1 - images)
-    agent, state, batch = setup("svea", strong_augmentation="negative")
-    views, others = (a.method.views(KEY, batch, a.settings) for a in (agent, setup("svea")[0]))
-    chex.assert_trees_all_equal((views.target, views.actor), (others.target, others.actor))
-    target, seen = (
-        agent.td_target(state, batch, views.target, KEY),
-        np.asarray(views.actor[0].images),
-    )
-    expected = sum(
-        0.5 * ((q_values(in_float64(state.params), x, batch.action) - target) ** 2).mean(1).sum()
-        for x in (seen, 255 - seen)
-    )
-    np.testing.assert_allclose(
-        agent.critic_loss(state.params, views.critic, batch.action, target)[0], expected, rtol=1e-4
-    )
-    assert not np.array_equal(seen, batch.obs) and not np.array_equal(
+    chex.assert_trees_all_equal(targets[0][:2], targets[1][:2])
+    assert not np.array_equal(targets[0][2], targets[1][2])
+    assert not np.array_equal(views.actor[0].images, batch.obs) and not np.array_equal(
         views.target[0].images, batch.next_obs
     )
-    assert isinstance(views.critic[1], View)
+
+
+def test_actor_targets_and_auxiliary_loss_wait_for_even_steps():
+    agent, state, batch = setup("soda-conv")
+    after, metrics = jax.jit(agent.update)(state, batch, KEY, 1)
+    changed = {
+        k
+        for k in state.params
+        if not jax.tree.all(jax.tree.map(np.array_equal, state.params[k], after.params[k]))
+    }
+    assert (
+        changed == {"encoder", "critic"}
+        and np.isnan([metrics["actor_loss"], metrics["auxiliary_loss"]]).all()
+    )
+    chex.assert_trees_all_equal(state.target, after.target)
+
+
+def test_drq_takes_k_and_m_independent_views():
+    agent, state, batch = setup("drq", critic_views=2, target_views=3)
+    views = agent.method.views(KEY, batch, agent.context(state, batch))
+    assert [v.weight for v in (*views.critic, *views.target)] == [1, 1, 1 / 3, 1 / 3, 1 / 3]
+    assert len({v.images.tobytes() for v in (*views.critic, *views.target)}) == 5
+
+
+def test_drqv2s_noise_falls_linearly_and_is_not_clipped_in_acting():
+    agent, state, batch = setup("drqv2", noise_steps=1020)
+    np.testing.assert_allclose(
+        [agent.noise_scale(step) for step in (20, 265, 520, 9000)],
+        [1 - 18 / 1020, 0.55, 0.1, 0.1],
+        rtol=1e-5,
+    )
+    policy = agent.policy(state.params | {"noise_scale": 0.5}, training=True)
+    expected = np.clip(policy(batch.obs[0]) + np.array([0.45, -9]), -1 + 1e-6, 1)
+    np.testing.assert_allclose(
+        policy.step((), batch.obs[0], np.array([0.9, -18]))[1], expected, atol=1e-6
+    )
+
+
+def test_pad_adapts_its_shared_layers_after_each_step_and_starts_each_episode_afresh():
+    agent, state, batch = setup("pad")
+    frozen, adaptive = agent.variants(state.params).values()
+    step = jax.jit(lambda carry, obs: adaptive.step(carry, obs, None))
+    carry, first = step(adaptive.init(KEY), batch.obs[0])
+    np.testing.assert_allclose(first, frozen(batch.obs[0]), atol=1e-6)
+    carry, second = step(carry, batch.obs[1])
+    assert np.abs(second - frozen(batch.obs[1])).max() > 1e-4
+    np.testing.assert_allclose(
+        second, adaptive.head(adaptive.given(carry).features(batch.obs[1])), atol=1e-5
+    )
+    moved = {
+        k: np.abs(v - state.params["encoder"][k]).max()
+        for k, v in adaptive.given(carry).params["encoder"].items()
+    }
+    assert moved["kernel0"] == pytest.approx(1e-3, rel=0.01) and moved["kernel1"] == 0
+
+
+def test_a_users_encoder_starts_from_a_run_frozen_or_fine_tuned(smoke_run):
+    trained = jaxgap.load_policy(smoke_run.folder).params["encoder"]
+    for name, freeze in (("drqv2", True), ("curl", True), ("drq", False)):
+        sizes = {"image_size": 24, "crop_size": 24} if name == "curl" else {}
+        agent, _, batch = setup(
+            name, encoder_weights=str(smoke_run.folder), freeze_encoder=freeze, **sizes
+        )
+        state = agent.init(KEY)
+        chex.assert_trees_all_equal(state.params["encoder"], trained)
+        after = jax.jit(agent.update)(state, batch, KEY, 0)[0].params["encoder"]
+        assert np.array_equal(after["kernel0"], trained["kernel0"]) == freeze
+    with pytest.raises(jaxgap.JaxgapError, match="do not fit"):
+        setup("drq", encoder="drqv2", encoder_weights=str(smoke_run.folder))
 
 
 def test_bfloat16_stays_close_to_float32():
@@ -211,3 +173,19 @@ def test_an_environment_that_differs_from_what_is_expected_is_refused():
     ]:
         with pytest.raises(jaxgap.JaxgapError, match=cause):
             jaxgap.evaluate(policy, env)
+
+
+def test_the_other_published_networks_have_their_published_sizes():
+    def shapes(name):
+        return build.from_settings(resolve(agent=name), 6).shapes().params
+
+    assert shapes("drqv2")["actor"]["projection"]["linear"]["kernel"].shape == (39_200, 50)
+    assert shapes("pieg")["neck"]["linear"]["kernel"].shape == (61_952, 1024)
+    assert [shapes("simgrl")["encoder"][f"kernel{i}"].shape[2:] for i in (0, 2, 3, 10)] == [
+        (3, 16),
+        (16, 16),
+        (48, 32),
+        (32, 32),
+    ]
+    assert len(shapes("pad")["auxiliary"]["tail"]) == 6
+    assert shapes("sgqn")["auxiliary"]["linear"]["kernel"].shape == (106, 32 * 21 * 21)

@@ -58,3 +58,48 @@ def test_random_conv_matches_scipy():
     rounded = augment.random_conv(KEY, images)
     assert rounded.dtype == np.uint8
     np.testing.assert_allclose(rounded, 255 * special.expit(expected), atol=0.51)
+
+
+def test_rotation_matches_scipy():
+    images = np.float32(stacks(2, 11) / 255)
+    angle = float(jax.random.uniform(KEY, minval=-180, maxval=180))
+    expected = ndimage.rotate(images, angle, axes=(1, 2), reshape=False, order=1, mode="nearest")
+    np.testing.assert_allclose(augment.rotate(KEY, images), expected, atol=1e-4)
+
+
+def test_an_overlay_is_the_mean_with_one_outside_image_per_stack():
+    images, levels = stacks(40, 6), np.arange(0, 200, 20, dtype=np.uint8)
+    outside = np.broadcast_to(levels[:, None, None, None], (10, 9, 9, 3))
+    added = (2 * augment.overlay(KEY, augment.to_float(images), outside) * 255 - images).reshape(
+        40, -1
+    )
+    assert np.ptp(added, axis=1).max() < 1e-3 and set(np.rint(added[:, 0]).tolist()) == set(
+        levels.tolist()
+    )
+
+
+def test_a_moving_overlay_slides_at_a_constant_speed():
+    layers = np.asarray(
+        augment.moving_overlay(
+            KEY, np.zeros((30, 28, 28, 9), np.float32), augment.procedural_images(42, 4)
+        )
+    )
+    speeds = set()
+    for first, second, third in layers.reshape(30, 28, 28, 3, 3).transpose(0, 3, 1, 2, 4):
+        ((y, x),) = corners([first], [second[2:-2, 2:-2]])
+        assert corners([second], [third[2:-2, 2:-2]]) == [(y, x)]
+        speeds.add((y, x))
+    assert len(speeds) > 10
+
+
+def test_sada_draws_each_of_its_six_about_equally():
+    images = np.full((600, 21, 21, 3), 0.5, np.float32)
+    images[:, 10, 10] = 1
+    mixed = np.asarray(augment.sada_mix(KEY, images, np.zeros((1, 9, 9, 3), np.uint8)))
+    geometric = np.isclose(mixed[:, 0, 0], 0.5).all(1)
+    overlaid, stayed = np.isclose(mixed[:, 0, 0], 0.25).all(1), mixed[:, 10, 10, 0] > 0.99
+    np.testing.assert_allclose(
+        [geometric.mean(), overlaid.mean(), (geometric & stayed).mean()],
+        [1 / 2, 1 / 6, 1 / 6],
+        atol=0.06,
+    )

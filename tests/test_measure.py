@@ -94,6 +94,16 @@ def test_evaluate_agrees_with_rollout_and_with_deviations_taken_by_hand():
         for stat in ("mean", "mean_square", "max")
     ]
     assert stats[0] ** 2 <= stats[1] <= stats[2] ** 2
+    stacks = np.concatenate(
+        [clean.frames[:, [0, 0, 0, 1, 2]], clean.frames[:, [0, 0, 1, 2, 3]], clean.frames], axis=-1
+    )
+    spread = np.var(np.float64(jax.vmap(policy.features)(np.concatenate(stacks))), axis=0).sum()
+    moved = found.get(
+        "representation_deviation", level="projection", at="clean", stat="mean_square"
+    ).value
+    assert found.get("relative_deviation", level="projection").value == pytest.approx(
+        (moved / 2 / spread) ** 0.5, rel=0.02
+    )
 
 
 def test_a_padded_last_batch_adds_no_episodes():
@@ -205,7 +215,9 @@ def test_the_convolution_certificate_is_sound_and_close(size, stride, side):
         assert exact <= certify.conv_norm(kernel, stride, side) <= 1.35 * exact
 
 
-@pytest.mark.parametrize(("encoder", "size"), [("small", 24), ("drqv2", 24), ("dmcgb", 48)])
+@pytest.mark.parametrize(
+    ("encoder", "size"), [("small", 24), ("drqv2", 24), ("dmcgb", 48), ("simgrl-small", 24)]
+)
 def test_certificates_hold_even_where_layer_norm_is_steepest(encoder, size):
     agent = jaxgap.make_agent("drq", jaxgap.make("walker-walk", size), "smoke", encoder=encoder)
     policy, noise = agent.policy(agent.init(jax.random.key(0)).params), np.zeros(6, np.float32)

@@ -38,6 +38,19 @@ def test_precedence_and_spelling():
     assert resolve(task="finger-spin", action_repeat=4).action_repeat == 4
 
 
+def test_published_settings_follow_the_agent_and_the_task():
+    walker, cheetah = (resolve(agent="drqv2", task=task) for task in ("walker-walk", "cheetah-run"))
+    assert (walker.action_repeat, walker.batch_size, walker.n_step, walker.noise_steps) == (
+        2,
+        512,
+        1,
+        100_000,
+    )
+    assert (cheetah.batch_size, cheetah.n_step, cheetah.noise_steps) == (256, 3, 500_000)
+    assert resolve(agent="drqv2", preset="quick").action_repeat == 4
+    assert resolve(agent="soda").auxiliary_batch_size == 256
+
+
 def test_the_reference_schedule_is_dmcgbs():
     assert [updates_due(resolve(), steps) for steps in (999, 1000, 1001, 2000)] == [
         0,
@@ -48,11 +61,15 @@ def test_the_reference_schedule_is_dmcgbs():
 
 
 @pytest.mark.parametrize("preset", jaxgap.names("presets"))
-@pytest.mark.parametrize("agent", ["sac", "rad", "drq", "svea"])
+@pytest.mark.parametrize(
+    "agent", [a for a in jaxgap.names("agents") if a not in ("random", "pieg")]
+)
 def test_every_preset_builds_every_agent_and_survives_storage(preset, agent):
     resolved = resolve(preset=preset, agent=agent)
     assert (
-        jaxgap.make_agent(agent, jaxgap.make("walker-walk", resolved.image_size), preset).settings
+        jaxgap.make_agent(
+            agent, jaxgap.make("walker-walk", resolved.image_size, resolved.action_repeat), preset
+        ).settings
         == resolved
     )
     assert settings.restore(dataclasses.asdict(resolved)) == resolved

@@ -188,6 +188,9 @@ def test_a_pickle_cannot_run_anything(env, tmp_path):
         ("clean:2", "no argument"),
         ("drift:0.1", "this task lacks"),
         ("mass:2@5", "Only visual"),
+        ("distracting_cs:0.1", "needs backgrounds"),
+        ("distracting_cs:0.11:.", "has the intensities"),
+        ("synth_color_hard#0", "number of contexts"),
         ("offset:0.1@999", "between 0 and 19"),
     ],
 )

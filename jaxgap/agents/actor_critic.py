@@ -63,7 +63,8 @@ class ActorCritic:
     def descents(self) -> dict[str, Descent]:
         settings, auxiliary = self.settings, self.method.auxiliary
         adam, trains = optax.adam(settings.learning_rate), ("encoder", "neck", "critic")
-        found = {"critic": Descent(adam, trains), "actor": Descent(adam, ("actor",))}
+        actor = optax.adam(settings.actor_learning_rate or settings.learning_rate)
+        found = {"critic": Descent(adam, trains), "actor": Descent(actor, ("actor",))}
         if auxiliary is not None:
             found["auxiliary"] = Descent(
                 optax.adam(settings.auxiliary_learning_rate), (*auxiliary.trains, "auxiliary")

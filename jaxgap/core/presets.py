@@ -30,7 +30,7 @@ QUICK = FAST | {
     "num_envs": 10,
     "warmup_steps": 2_500,
     "n_step": 3,
-    "noise_steps": 10_000,
+    "noise_steps": 20_000,
     "decoder_channels": 2,
     "adaptation_batch_size": 8,
     "critic_tau": 0.02,

@@ -64,6 +64,7 @@ class Settings:
     discount: float = _setting(0.99, 0, 1)
     n_step: int = _setting(1, 1, 100)
     learning_rate: float = _setting(1e-3, 0, 1)
+    actor_learning_rate: float = _setting(0.0, 0, 1)
     temperature: float = _setting(0.1, 1e-8)
     temperature_learning_rate: float = _setting(1e-4, 0, 1)
     temperature_momentum: float = _setting(0.5, 0, 0.9999)

@@ -89,16 +89,17 @@ def _twin_frames(pair: Pair, episode: int) -> dict[str, np.ndarray]:
 class Deviations:
     """How far the shift moves features and actions, at clean states and at test states."""
 
-    def __init__(self) -> None:
-        self._samples, self._invisible = Samples(), True
+    def __init__(self, at: tuple[str, ...] = ("clean", "test")) -> None:
+        self._at, self._samples, self._invisible = at, Samples(), True
         self._moments: dict[str, Any] = defaultdict(float)
 
     def add(self, pair: Pair) -> None:
-        twins = {
-            "clean": (pair.clean, pair.shifted_at_clean),
-            "test": (pair.clean_at_test, pair.test),
-        }
-        for at, (plain, shifted) in twins.items():
+        for at in self._at:
+            plain, shifted = (
+                (pair.clean, pair.shifted_at_clean)
+                if at == "clean"
+                else (pair.clean_at_test, pair.test)
+            )
             by_level = play.distances(plain.features, shifted.features)
             found = {
                 ("representation_deviation", level): by_level[level]

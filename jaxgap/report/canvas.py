@@ -18,9 +18,9 @@ def grid(rows: int, columns: int, height: float = 2.4) -> tuple[Figure, Any]:
     return canvas, axes
 
 
-def panels(titles: Sequence[str]) -> tuple[Figure, list[Any]]:
-    """One titled panel each, in rows of up to four."""
-    columns = min(len(titles), 4)
+def panels(titles: Sequence[str], columns: int = 4) -> tuple[Figure, list[Any]]:
+    """One titled panel each, in rows of up to `columns`."""
+    columns = min(len(titles), columns)
     canvas, axes = grid(-(-len(titles) // columns), columns)
     for ax in axes.flat[len(titles) :]:
         ax.set_visible(False)
@@ -53,4 +53,5 @@ def with_legend(canvas: Figure) -> Figure:
 
 
 def color_of(index: int) -> str:
-    return COLORS[index % len(COLORS)]
+    colors = *COLORS, "#7F3C8D", "#8C6D31", "#B5CF2F", "#1B3A6B", "#F4A6A0", "#7FD6C2"
+    return colors[index % len(colors)]

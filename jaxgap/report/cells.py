@@ -31,6 +31,12 @@ class Cell:
     metrics: Sequence[dict[str, Any]] = ()
     record: dict[str, Any] = dataclasses.field(default_factory=dict)
 
+    @property
+    def is_latest(self) -> bool:
+        """Whether its folder holds no results of a longer budget."""
+        budgets = (int(b) for variant in self.record["measurements"].values() for b in variant)
+        return self.label.frames == max(budgets)
+
 
 def over_seeds(cells: Sequence[Cell]) -> list[list[Cell]]:
     """Groups cells that differ in their seed alone, and so may be averaged."""

@@ -6,7 +6,6 @@ import importlib.resources
 import shutil
 import urllib.error
 import urllib.request
-from collections.abc import Mapping
 from pathlib import Path
 
 import filelock
@@ -60,16 +59,15 @@ def download_assets(
     out: str | Path | None = None,
     source: str = SOURCE,
     progress: bool = True,
-    checksums: Mapping[str, str] | None = None,
 ) -> Path:
     """Downloads what is missing into `out`, by default the cache where the official shifts look.
 
-    `source` is the address of the data folder, for a mirror. `checksums` replaces `manifest()`.
+    `source` is the address of the data folder, for a mirror.
     """
     if not source.startswith(("http://", "https://")):
         raise JaxgapError(f"The source must be an http or https address, not {source!r}.")
     folder = Path(out).expanduser() if out else files.default_assets()
-    wanted = manifest() if checksums is None else checksums
+    wanted = manifest()
     folder.mkdir(parents=True, exist_ok=True)
     with (
         filelock.FileLock(folder / ".lock"),

@@ -122,7 +122,9 @@ class Folder:
             cells: list[Cell] = []
             for run in (Folder(self.path / name) for name in record["runs"]):
                 if run.record():  # Only the first seed of an agent is shown with its episodes.
-                    first = not any(cell.record["folder"] == run.path.parent for cell in cells)
+                    first = not any(
+                        Path(cell.record["path"]).parent == run.path.parent for cell in cells
+                    )
                     cells += run.cells(frames and first)
             return cells
         log = self.path / "metrics.jsonl"
@@ -137,7 +139,7 @@ class Folder:
                 Label(record["task"], record["agent"], variant, record["seed"], int(budget)),
                 Results({shift: self.load_findings(name, frames) for shift, name in names.items()}),
                 [line for line in metrics if line["frames"] <= int(budget)],
-                record | {"folder": self.path.parent},
+                record | {"path": str(self.path)},
             )
             for variant, budgets in record["measurements"].items()
             for budget, names in budgets.items()

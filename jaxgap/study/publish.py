@@ -18,11 +18,7 @@ def publish(
     baseline: str | None = None,
 ) -> Path:
     """The tidy tables keep every budget that was measured; the rest shows each run's latest."""
-    latest = [
-        c
-        for c in cells
-        if c.label.frames == max(int(b) for v in c.record["measurements"].values() for b in v)
-    ]
+    latest = [cell for cell in cells if cell.is_latest]
     over_runs = summary.records(latest, baseline)
     contents = {
         "results.csv": tables.results_csv(cells),

@@ -21,8 +21,14 @@ _PUBLISHED = {
 }
 
 
-def settings(preset: Layer) -> dict[str, Any]:
+def shared(preset: Layer) -> dict[str, Any]:
+    """What other learners take from DrQ-v2."""
     return {"augmentation": "shift"} | (_PUBLISHED if published(preset) else {})
+
+
+def settings(preset: Layer) -> dict[str, Any]:
+    # With no entropy to hold it back, a faster actor drives its tanh into saturation for good.
+    return shared(preset) | ({} if published(preset) else {"actor_learning_rate": 1e-4})
 
 
 def task_settings(preset: Layer, task: str) -> Layer:

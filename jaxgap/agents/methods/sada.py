@@ -18,7 +18,7 @@ def views(key: jax.Array, batch: Batch, context: Context) -> Views:
 def settings(preset: Layer) -> Layer:
     rates = {"learning_rate": 5e-4, "temperature_learning_rate": 5e-4, "temperature_momentum": 0.9}
     own = rates | {"n_step": 1} if published(preset) else {}
-    return drqv2.settings(preset) | own | {"strong_augmentation": "sada_mix"}
+    return drqv2.shared(preset) | own | {"strong_augmentation": "sada_mix"}
 
 
 METHOD = Method(

@@ -1,0 +1,193 @@
+"""Statistics over seeds, their tables, the figure binaries and the dm_control backend."""
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jaxgap
+from jaxgap.core.settings import resolve
+from jaxgap.measure import seeds
+from jaxgap.measure.findings import Findings, Results
+from jaxgap.report import summary
+from jaxgap.report.cells import Cell, Label
+
+ROOT = Path(__file__).parents[1]
+
+
+def table(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_statistics_match_hand_calculations():
+    ours, theirs = (
+        [np.array([1.0, 5, 9, 100]), np.array([2.0, 3, 4, 6])],
+        [np.array([5.0, 0]), np.array([10.0, 20])],
+    )
+    assert seeds.interquartile_mean(ours) == (3 + 4 + 5 + 6) / 4
+    assert seeds.difference(ours, theirs) == ((28.75 - 2.5) + (3.75 - 15)) / 2
+    assert seeds.improvement(ours, theirs) == (6.5 / 8 + 0) / 2
+
+
+def test_the_bootstrap_resamples_seeds_within_tasks():
+    scattered = seeds.bootstrap(seeds.interquartile_mean, [np.array([24.0, 29, 910, 949, 950])])
+    assert scattered.hi - scattered.lo > 500
+    steady = seeds.bootstrap(seeds.interquartile_mean, [np.full(4, 100.0), np.full(4, 900.0)])
+    assert steady[:3] == (500, 500, 500)
+    assert np.isnan(
+        seeds.bootstrap(seeds.interquartile_mean, [np.array([3.0]), np.array([4.0])]).lo
+    )
+
+
+def cell(agent, seed, score, task="walker-walk", variant="default", frames=2_000_000):
+    found = Findings("video_easy", "DMC-GB video_easy, partial: 3 of 10 clips")
+    found.add_mean("return", [score] * 100)
+    settings = resolve(preset="dmcgb", agent=agent, task=task, seed=seed, num_envs=1, policy_lag=0)
+    record = {
+        "kind": "run",
+        "settings": vars(settings),
+        "identity": settings.identity(),
+        "versions": {"mujoco": "4"},
+    }
+    return Cell(
+        Label(task, agent, variant, seed, frames),
+        Results({"video_easy": found}),
+        record=record | {"overlays": "procedural" * (agent == "soda")},
+    )
+
+
+def test_tables_show_every_seed_and_every_difference_from_the_published_protocol():
+    cells = [cell("drq", i, 100.0 * i) for i in range(5)] + [
+        cell("soda", i, 350.0, frames=500_000) for i in range(2)
+    ]
+    drq, soda = summary.records(cells)
+    assert (drq["mean"], drq["std"], drq["published"]) == (
+        200,
+        pytest.approx(25_000**0.5),
+        "682 ± 89",
+    )
+    assert drq["seeds"] == "0: 0.0; 1: 100.0; 2: 200.0; 3: 300.0; 4: 400.0"
+    assert (soda["difference"].value, soda["improvement"].value) == (150, 0.8)
+    assert [note.split()[0] for note in drq["differences"].split("; ")] == ["DMC-GB", "MuJoCo"]
+    assert [note.split()[0] for note in soda["differences"].split("; ")] == [
+        "budget",
+        "overlays",
+        "DMC-GB",
+        "2",
+        "MuJoCo",
+    ]
+    over_tasks = summary.records(
+        [*cells[:2], *(cell("drq", i, 450.0, "walker-run") for i in range(2))]
+    )[-1]
+    assert (over_tasks["task"], over_tasks["mean"]) == ("all", 250)
+
+
+def test_names_stay_text_in_markdown_and_latex():
+    found = summary.records([cell("drq", 0, 1.0, variant=r"a|b_%\input{x}<i>")])
+    assert r"a\|b\_%\\input{x}\<i\>" in summary.as_markdown(found)
+    assert r"a$|$b\_\%\textbackslash{}input\{x\}$<$i$>$" in summary.as_latex(found)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    settings = {
+        "preset": "smoke",
+        "shifts": "synth_color_hard",
+        "frames": 320,
+        "stages": 2,
+        "eval_every_steps": 40,
+        "eval_episodes": 2,
+    }
+    return jaxgap.study(
+        tmp_path_factory.mktemp("study"), agents="drq,pad", progress=False, **settings
+    ).folder
+
+
+def test_a_study_reports_stages_shifted_curves_and_pad_with_and_without_adaptation(study):
+    returns = [
+        r
+        for r in table(study / "results.csv")
+        if (r["agent"], r["metric"], r["shift"]) == ("pad", "return", "clean")
+    ]
+    assert {(r["variant"], r["frames"]) for r in returns} == {
+        (v, f) for v in ("adapted", "not-adapted") for f in ("160", "320")
+    }
+    assert len({r["value"] for r in returns}) == 4
+    lines = map(
+        json.loads,
+        (study / "walker-walk" / "drq" / "seed0" / "metrics.jsonl").read_text().splitlines(),
+    )
+    assert [line["shift"] for line in lines if line["kind"] == "evaluation"] == [
+        "clean",
+        "synth_color_hard",
+    ] * 2
+    assert "Shifted returns against frames" in (study / "report.html").read_text()
+    assert {r["agent"] for r in table(study / "summary.csv")} == {
+        "drq",
+        "pad (not-adapted)",
+        "pad (adapted)",
+        "random",
+    }
+
+
+@pytest.mark.parametrize(
+    "binary",
+    [
+        "lipschitz_scatter",
+        "deviation_bars",
+        "deviation_bars --common_states",
+        "example_frames",
+        "deviation_curves",
+        "bound_terms",
+        "thesis",
+    ],
+)
+def test_each_figure_binary_writes_pdf_png_and_data(study, tmp_path, binary):
+    name, *flags = binary.split()
+    subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            f"experiments.{name}",
+            f"--study={study}",
+            f"--out={tmp_path}",
+            *flags,
+        ],
+        cwd=ROOT,
+        check=True,
+    )
+    assert {path.suffix for path in tmp_path.iterdir()} == {".pdf", ".png", ".csv"}
+    rows = table(min(tmp_path.glob("*.csv")))
+    assert len(rows) == 2 * 2 * 10_000 if name == "lipschitz_scatter" else len(rows) > 10
+
+
+def test_the_thesis_interval_resamples_whole_runs():
+    from experiments.thesis import rank_correlation
+
+    rising, falling = np.array([[1.0, 1], [2, 4], [3, 9]]), np.array([[1.0, 9], [2, 4], [3, 1]])
+    assert rank_correlation([rising] * 3)[:3] == pytest.approx((1, 1, 1))
+    assert rank_correlation([rising, falling, rising, falling])[:3] == pytest.approx((0, -1, 1))
+    assert np.isnan(rank_correlation([rising]).lo)
+
+
+def test_dm_control_gives_the_same_returns_from_the_same_starts_and_looks(opengl):
+    # The reward depends on the action, and so on the mean colour that the policy sees.
+    policy = jaxgap.jax_policy(lambda obs: 3 * obs[..., -3].mean()[None] - 0.5, value_range=(0, 1))
+    env, shifts = (
+        jaxgap.make("cartpole-balance", 48, episode_frames=40),
+        ["synth_color_hard", "synth_video_hard", "gain:3+reward:-0.1"],
+    )
+    results = jaxgap.evaluate(policy, env, shifts, 2, backend="dm_control")
+    for shift, found in results.items():
+        np.testing.assert_allclose(
+            found.episodes["return_dm_control"], found.episodes["return"], atol=0.15
+        )
+        assert shift == "clean" or np.abs(found.episodes["gap"]).max() > 1
+    assert "in dm_control" in repr(results)
+    with pytest.raises(jaxgap.JaxgapError, match="cannot move the camera"):
+        jaxgap.evaluate(policy, env, "rotate:10", backend="dm_control")
