@@ -1,5 +1,6 @@
 """How closely jaxgap follows dm_control: the tables and the picture of docs/fidelity.md."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +10,10 @@ from PIL import Image
 
 import jaxgap
 from experiments import peer
+from jaxgap.core import pickles
 from jaxgap.render import Effects
 from jaxgap.report.images import side_by_side
+from jaxgap.shifts.videos import chroma_key
 
 
 def stacked(trees: list[Any]) -> Any:
@@ -90,6 +93,61 @@ def draw(task: str, size: int, states: Any, **switches: bool) -> np.ndarray:
     return np.asarray(jax.jit(jax.vmap(jaxgap.Env.render, (None, 0)))(env, states))
 
 
+def _states(env: jaxgap.Env, count: int) -> list[Any]:
+    visited = enumerate(peer.visit(env.task, count, stride=12))
+    return [
+        env.from_dm_control(reference.physics, jax.random.key(i)) for i, (reference, _) in visited
+    ]
+
+
+def keying_scores(task: str, shift: str, count: int = 8) -> tuple[float, float]:
+    """The share of mask pixels that agree with OpenGL's, and the kept pixels' overlap (IoU)."""
+    env, green = (
+        jaxgap.make(task).with_shift(shift),
+        dict.fromkeys(("rgb1", "rgb2", "markrgb"), (0.2, 0.8, 0.2)),
+    )
+    edits = {"skybox": green} | ({"grid": green} if shift.endswith("hard") else {})
+    states = _states(env, count)
+    theirs = np.array(
+        [peer.keyed(peer.recolored(env.world.task.spec(), s, 84, **edits)) for s in states]
+    )
+    ours = np.array([chroma_key(env.world.draw(state, env.look(state))) for state in states])
+    return np.mean(ours == theirs), (~ours & ~theirs).sum() / (~ours | ~theirs).sum()
+
+
+def color_score(task: str, shift: str, assets: str | Path, count: int = 8) -> float:
+    """PSNR under one of DMC-GB's colour sets, whose data folder is `assets`."""
+    env, entries = (
+        jaxgap.make(task).with_shift(shift, assets),
+        pickles.load(Path(assets) / f"{shift}.pt"),
+    )
+    ours, theirs = [], []
+    for state in _states(env, count):
+        entry = entries[int(env.shift.draws(state.shift)[0])]
+        edits = {
+            "grid": {"rgb1": entry["grid_rgb1"], "rgb2": entry["grid_rgb2"]},
+            "skybox": {"rgb1": entry["skybox_rgb"]},
+            "self": {"rgba": [*entry["self_rgb"], 1]},
+        }
+        ours.append(env.render(state))
+        theirs.append(peer.recolored(env.world.task.spec(), state, 84, **edits))
+    return peer.psnr(ours, np.array(theirs))
+
+
+def _shift_table() -> None:
+    print(
+        "| Task | Easy video: agree | Kept IoU | Hard video: agree | Kept IoU | color_easy | "
+        "color_hard |"
+    )
+    print("|---" * 7 + "|")
+    for task in peer.DOMAINS:
+        videos = [keying_scores(task, f"synth_video_{level}") for level in ("easy", "hard")]
+        cells = [f"{agreement:.1%} | {overlap:.2f}" for agreement, overlap in videos]
+        for shift in ("color_easy", "color_hard"):
+            cells.append(f"{color_score(task, shift, _ASSETS.value):.1f}" if _ASSETS.value else "")
+        print(f"| {task} | {' | '.join(cells)} |", flush=True)
+
+
 def _physics_table() -> None:
     print(
         "| Task | With contacts | With reward | C engine, largest | MJX, within 1e-2 "
@@ -135,7 +193,13 @@ def _pixel_table() -> None:
         Image.fromarray(side_by_side(columns[:-1]).repeat(2, 0).repeat(2, 1)).save(_PICTURE.value)
 
 
-_TABLES = {"physics": _physics_table, "jacobians": _jacobian_table, "pixels": _pixel_table}
+_TABLES = {
+    "physics": _physics_table,
+    "jacobians": _jacobian_table,
+    "pixels": _pixel_table,
+    "shifts": _shift_table,
+}
+_ASSETS = flags.DEFINE_string("assets", None, "DMC-GB's data folder, for the colour columns.")
 _WANTED = flags.DEFINE_list("tables", list(_TABLES), "Which tables to print.")
 _PICTURE = flags.DEFINE_string(
     "picture", None, "A PNG file for OpenGL above jaxgap above their difference."

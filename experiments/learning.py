@@ -15,7 +15,7 @@ import jaxgap
 
 # Each agent's base, and the settings that both are given.
 AGENTS: dict[str, tuple[str, dict[str, Any]]] = {
-    "svea-overlay": ("drq", {}),
+    "svea-overlay": ("drq", {"frames": 150_000}),
     "curl": ("rad", {}),
     "pad": ("rad", {"n_step": 1}),
     "soda": ("rad", {}),

@@ -1,6 +1,7 @@
 """dm_control itself, as the reference that jaxgap's physics and pixels are held to."""
 
 import atexit
+import colorsys
 import ctypes.util
 import functools
 import os
@@ -80,6 +81,31 @@ def body_mask(physics: Any, size: int) -> np.ndarray:
     number, kind = np.moveaxis(physics.render(size, size, 0, segmentation=True), -1, 0)
     is_geom = kind == 5
     return (number >= 0) & ~(is_geom & (physics.model.geom_type[np.where(is_geom, number, 0)] == 0))
+
+
+def keyed(frame: np.ndarray) -> np.ndarray:
+    """DMC-GB's chroma key, read from its description."""
+    hsv = np.array([colorsys.rgb_to_hsv(*p) for p in frame.reshape(-1, 3) / 255]) * [360, 255, 255]
+    inside = (hsv >= np.array([100, 80, 70]) - 1e-9) & (hsv <= np.array([185, 255, 255]) + 1e-9)
+    return inside.all(axis=1).reshape(frame.shape[:-1])
+
+
+def recolored(spec: Any, state: Any, size: int, **edits: dict[str, Any]) -> np.ndarray:
+    """OpenGL's picture of a state, from a model that was edited and compiled again."""
+    import mujoco
+
+    for name, colors in edits.items():
+        for field, rgb in colors.items():
+            setattr(spec.material(name) if field == "rgba" else spec.texture(name), field, rgb)
+    model = spec.compile()
+    for name, value in state.fields.items():
+        getattr(model, name)[:] = value
+    data = mujoco.MjData(model)
+    data.qpos[:] = state.qpos
+    mujoco.mj_forward(model, data)
+    with mujoco.Renderer(model, size, size) as renderer:
+        renderer.update_scene(data, 0)
+        return renderer.render()
 
 
 def psnr(a: Any, b: Any) -> float:

@@ -114,6 +114,7 @@ def test_an_imported_dmcgb_run_acts_as_in_pytorch(tmp_path, monkeypatch, algorit
         )
     agent.optimizer, agent.entropy = torch.optim.Adam(agent.actor.parameters()), -np.prod((2,))
 
+    agent.actor.out_shape = torch.Size([32, 21, 21])
     run = tmp_path / "run"
     (run / "model").mkdir(parents=True)
     (run / "model" / "9000.pt").write_bytes(b"an earlier checkpoint")

@@ -81,7 +81,7 @@ def test_a_longer_budget_extends_a_run_and_evaluating_changes_nothing(unbroken, 
     assert {row["frames"] for row in table(tmp_path / "results.csv")} == {"704", "1600"}
     last = outcome(tmp_path)[1][-1]
     assert (last["frames"], last["agent_steps"], last["updates"]) == (1600, 400, 189)
-    assert (tmp_path / "metrics.jsonl").read_text().count('"evaluation"') == 3
+    assert (tmp_path / "metrics.jsonl").read_text().count('"evaluation"') == 3 * 2
 
 
 @pytest.mark.parametrize("damaged", ["checkpoints", "replay"])
@@ -134,6 +134,18 @@ def test_nothing_stored_is_overwritten(unbroken, tmp_path):
     (tmp_path / "results.csv").write_text("mine")
     with pytest.raises(jaxgap.JaxgapError, match="did not write"):
         train(tmp_path)
+
+
+def test_a_run_without_its_checkpoints_is_measured_but_never_trained_over(unbroken, tmp_path):
+    folder = Path(
+        shutil.copytree(
+            unbroken, tmp_path / "slim", ignore=shutil.ignore_patterns("checkpoints", "replay")
+        )
+    )
+    train(folder)
+    with pytest.raises(jaxgap.JaxgapError, match="no checkpoints"):
+        train(folder, frames=2000)
+    assert outcome(folder) == outcome(unbroken)
 
 
 def test_a_replay_that_cannot_fit_is_refused_with_its_size(tmp_path):

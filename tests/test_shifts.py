@@ -1,6 +1,5 @@
 """Test sets: DMC-GB's files and keying, users' clips, and graded shifts."""
 
-import colorsys
 import pickle
 
 import av
@@ -11,8 +10,7 @@ import pytest
 from PIL import Image
 
 import jaxgap
-from experiments import peer
-from jaxgap.core import pickles
+from experiments import fidelity, peer
 from jaxgap.shifts import clips
 from jaxgap.shifts.videos import chroma_key
 
@@ -24,32 +22,6 @@ def env():
 
 def start(env, seed=0, episode=-1):
     return env.init(env.sample_init(jax.random.key(seed), episode))
-
-
-def keyed(frame):
-    """The benchmark's rule, read from its description."""
-    hsv = np.array([colorsys.rgb_to_hsv(*p) for p in frame.reshape(-1, 3) / 255]) * [360, 255, 255]
-    inside = (hsv >= np.array([100, 80, 70]) - 1e-9) & (hsv <= np.array([185, 255, 255]) + 1e-9)
-    return inside.all(axis=1).reshape(frame.shape[:-1])
-
-
-def recolored_opengl(task, state, size, **edits):
-    """OpenGL's picture of a state, from a model that was edited and compiled again."""
-    import mujoco
-
-    spec = jaxgap.make(task).world.task.spec()
-    for name, colors in edits.items():
-        for field, rgb in colors.items():
-            setattr(spec.material(name) if field == "rgba" else spec.texture(name), field, rgb)
-    model = spec.compile()
-    for name, value in state.fields.items():
-        getattr(model, name)[:] = value
-    data = mujoco.MjData(model)
-    data.qpos[:] = state.qpos
-    mujoco.mj_forward(model, data)
-    with mujoco.Renderer(model, size, size) as renderer:
-        renderer.update_scene(data, 0)
-        return renderer.render()
 
 
 def write_clip(path, levels, size=(32, 48)):
@@ -77,36 +49,23 @@ def test_the_chroma_key_is_the_benchmarks_rule():
     colors = np.vstack([np.random.default_rng(0).integers(0, 256, (30_000, 3)), edges]).astype(
         np.uint8
     )
-    np.testing.assert_array_equal(chroma_key(colors), keyed(colors))
+    np.testing.assert_array_equal(chroma_key(colors), peer.keyed(colors))
     assert chroma_key(colors[-8:]).tolist() == [True, False] * 4
 
 
 @pytest.mark.parametrize("task", peer.DOMAINS)
 def test_keyed_pixels_are_those_of_opengl(opengl, task):
-    green = dict.fromkeys(("rgb1", "rgb2", "markrgb"), (0.2, 0.8, 0.2))
-    env = jaxgap.make(task).with_shift("synth_video_hard")
-    state = start(env)
-    expected = keyed(recolored_opengl(task, state, 84, skybox=green, grid=green))
-    ours = np.asarray(chroma_key(env.world.draw(state, env.look(state))))
-    assert np.mean(ours == expected) >= 0.98
-    assert (~ours & ~expected).sum() >= 0.85 * (~ours | ~expected).sum()
+    agreement, overlap = fidelity.keying_scores(task, "synth_video_hard", count=2)
+    assert agreement >= 0.98 and overlap >= 0.85
 
 
 @pytest.mark.parametrize("name", ["color_easy", "color_hard"])
 def test_official_colours_match_a_recompiled_model(opengl, assets, name):
-    env = jaxgap.make("walker-walk").with_shift(name, assets)
-    assert env.shift.assets == f"DMC-GB {name}: 100 palettes"
-    for seed in range(2):
-        state = start(env, seed)
-        entry = pickles.load(assets / f"{name}.pt")[int(env.shift.draws(state.shift)[0])]
-        edits = {
-            "grid": {"rgb1": entry["grid_rgb1"], "rgb2": entry["grid_rgb2"]},
-            "skybox": {"rgb1": entry["skybox_rgb"]},
-            "self": {"rgba": [*entry["self_rgb"], 1]},
-        }
-        assert (
-            peer.psnr(env.render(state), recolored_opengl("walker-walk", state, 84, **edits)) > 35
-        )
+    assert (
+        jaxgap.make("walker-walk").with_shift(name, assets).shift.assets
+        == f"DMC-GB {name}: 100 palettes"
+    )
+    assert fidelity.color_score("walker-walk", name, assets, count=2) > 35
 
 
 def test_official_videos_take_turns_from_clip_one_and_say_that_they_are_partial(

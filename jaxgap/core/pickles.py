@@ -64,6 +64,7 @@ _ALLOWED: dict[str, Any] = {
     "collections.OrderedDict": collections.OrderedDict,
     "collections.defaultdict": collections.defaultdict,
     **{f"{module}.{t.__name__}": t for module in ("builtins", "__builtin__") for t in (dict, set)},
+    "torch.Size": tuple,
     "torch._utils._rebuild_tensor_v2": Tensor,
     "torch._utils._rebuild_parameter": lambda tensor, *rest: tensor,
     **{f"torch.{name}Storage": np.dtype(code) for name, code in _STORAGES.items()},

@@ -17,7 +17,6 @@ FAST: dict[str, Any] = {
     "warmup_steps": 4_000,
     "warmup_updates": 0,
     "updates_per_step": 0.5,
-    "eval_every_steps": 0,
 }
 
 QUICK = FAST | {
@@ -36,6 +35,7 @@ QUICK = FAST | {
     "critic_tau": 0.02,
     "temperature_learning_rate": 1e-3,
     "episodes": 10,
+    "eval_every_steps": 8_400,
 }
 
 SMOKE = QUICK | {

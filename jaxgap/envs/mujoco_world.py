@@ -1,5 +1,6 @@
 """A MuJoCo task as a `World`: an engine for the dynamics and the ray caster for the frames."""
 
+import contextlib
 import functools
 import warnings
 from typing import Any
@@ -45,7 +46,8 @@ def _engine(renderer_layout: Any, task: Task, action_repeat: int, physics: str) 
     if model.na:
         raise JaxgapError("Actuators with internal state are not supported. Use plain motors.")
     if physics == "mjx":
-        from jaxgap.envs.mjx import MjxEngine
+        with contextlib.redirect_stdout(None):  # MJX prints that its optional Warp is absent.
+            from jaxgap.envs.mjx import MjxEngine
 
         return MjxEngine(model, task, action_repeat)
     return NativeEngine(model, task, action_repeat)

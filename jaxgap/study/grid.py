@@ -15,6 +15,16 @@ from jaxgap.study.publish import publish
 
 MAX_RUNS = 10_000
 _AXES = {"task": "walker-walk", "agent": "drq,svea", "seed": "0"}
+_FOR_RANDOM = (
+    "preset",
+    "image_size",
+    "action_repeat",
+    "episode_frames",
+    "actuator_noise",
+    "discount",
+    "shifts",
+    "episodes",
+)
 _log = logging.getLogger("jaxgap")
 
 
@@ -64,7 +74,8 @@ def study(
     folder, plans, known = Folder(Path(out).expanduser()), {}, dict[Any, Any]()
     folder.check("study", {})
     for task, agent, seed in itertools.product(axes["task"], agents, axes["seed"]):
-        resolved = setting.resolve(**shared, task=task, agent=agent, seed=seed)
+        own = {k: v for k, v in shared.items() if agent != "random" or k in _FOR_RANDOM}
+        resolved = setting.resolve(**own, task=task, agent=agent, seed=seed)
         name = f"{resolved.task}/{resolved.agent}/seed{resolved.seed}"
         plans[name] = runs.plan(resolved, folder.path / name, assets, known)
     finished, drawn = [], dict[Any, Any]()

@@ -125,7 +125,7 @@ class Job:
             [found.assets],
             outside.overlaps(settings, [f for p in test.shift.parts for f in p.files]),
         )
-        if (source := outside.source(settings)) and self.stored.name == settings.agent:
+        if source := outside.source(settings):
             labels.append(f"trained with overlays: {source}")
         if self.trained_on is not None:
             trained = self.trained_on.shift

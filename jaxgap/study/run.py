@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from jaxgap.agents import build, outside, store
 from jaxgap.core import registry
+from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import UniformPolicy
 from jaxgap.core.settings import Settings, merge, read_config, resolve
 from jaxgap.envs import Env
@@ -19,6 +20,7 @@ from jaxgap.study.job import Job
 from jaxgap.study.measuring import shifted
 from jaxgap.study.publish import publish
 from jaxgap.training import loop
+from jaxgap.training.checkpoints import Checkpoints
 
 
 class Run(NamedTuple):
@@ -73,6 +75,11 @@ def plan(settings: Settings, path: Path, assets: str | Path | None, known: dict[
         return planned
     if planned.trained_frames() >= settings.frames:
         return dataclasses.replace(planned, agent=build.from_settings(settings, env.action_size))
+    if planned.trained_frames() and not Checkpoints(path).rows():
+        raise JaxgapError(
+            f"{path} has a policy but no checkpoints, so it cannot be trained further. Restore "
+            "them, or choose another folder."
+        )
     loop.check_memory(settings)
     return dataclasses.replace(planned, agent=build.for_training(settings, env.action_size))
 
