@@ -31,10 +31,8 @@ def at_common_states(cells: list[Cell]) -> list[Cell]:
     """The agent with the shortest action repeat leads, so that the others can skip its steps."""
     stored = [open_policy(Path(cell.record["path"]), cell.label.variant) for cell in cells]
     setups = [Setup(s.policy, from_settings(s.settings), 10) for s in stored]
-    leader, keys = (
-        min(setups, key=lambda setup: setup.env.action_repeat),
-        play.evaluation_keys(0, 10),
-    )
+    leader = min(setups, key=lambda setup: setup.env.action_repeat)
+    keys = play.evaluation_keys(0, 10)
     visited = play.play(
         leader.env, leader.policy, next(play.noise_batches(leader.env, keys, 10))[0]
     ).states
@@ -48,10 +46,8 @@ def at_common_states(cells: list[Cell]) -> list[Cell]:
         ]
         clean, results = play.play(env, setup.policy, noise, script), {}
         for shift in list(cell.results)[1:]:
-            test_env, deviations = (
-                env.with_shift(shift, _ASSETS.value).holding(noise),
-                Deviations(at=("clean",)),
-            )
+            test_env = env.with_shift(shift, _ASSETS.value).holding(noise)
+            deviations = Deviations(at=("clean",))
             deviations.add(Pair(setup, test_env, noise, count, True, clean, clean))
             deviations.finish(
                 results.setdefault(shift, Findings(shift, cell.results[shift].assets))
@@ -86,11 +82,9 @@ def draw(task: str, cells: list[Cell]) -> None:
     for (stat, of, agent, shift), seeds in common.by(
         records, lambda r: (r["stat"], r["of"], r["agent"], r["shift"])
     ).items():
-        ax, width, values = (
-            axes[list(_STATS).index(stat), columns.index(of)],
-            0.8 / len(agents),
-            [r["value"] for r in seeds],
-        )
+        ax = axes[list(_STATS).index(stat), columns.index(of)]
+        width = 0.8 / len(agents)
+        values = [r["value"] for r in seeds]
         x = shifts.index(shift) - 0.4 + width * (agents.index(agent) + 0.5)
         ax.bar(x, np.mean(values), width, color=color_of(agents.index(agent)), label=plain(agent))
         ax.plot([x] * len(values), values, "k.", ms=3 * (len(values) > 1))

@@ -23,23 +23,17 @@ def _one(task: str, cells: list[Cell], suffix: str) -> None:
         if name.endswith(suffix)
     ]
     common.need(curves, "shifted results")
-    shifts, agents = (
-        list(dict.fromkeys(c[0] for c in curves)),
-        list(dict.fromkeys(c.label.title for c in cells)),
-    )
+    shifts = list(dict.fromkeys(c[0] for c in curves))
+    agents = list(dict.fromkeys(c.label.title for c in cells))
     columns = sorted({c[1] for c in curves}, key=lambda of: (of == "policy", of))
-    (canvas, axes), records, squared = (
-        grid(len(shifts), len(columns), height=2),
-        [],
-        suffix.endswith("squared"),
-    )
+    (canvas, axes) = grid(len(shifts), len(columns), height=2)
+    records = []
+    squared = suffix.endswith("squared")
     for (shift, of, agent), seeds in common.by(
         curves, lambda c: (c[0], c[1], c[2].label.title)
     ).items():
-        mean, ax = (
-            np.mean([c[3] for c in seeds], axis=0),
-            axes[shifts.index(shift), columns.index(of)],
-        )
+        mean = np.mean([c[3] for c in seeds], axis=0)
+        ax = axes[shifts.index(shift), columns.index(of)]
         frames = np.arange(len(mean)) * seeds[0][2].record["settings"]["action_repeat"]
         ax.plot(frames, mean, color=color_of(agents.index(agent)), lw=0.9, label=plain(agent))
         ax.set_title(f"{plain(shift)}: {of}", fontsize=9)

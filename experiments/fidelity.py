@@ -102,10 +102,8 @@ def _states(env: jaxgap.Env, count: int) -> list[Any]:
 
 def keying_scores(task: str, shift: str, count: int = 8) -> tuple[float, float]:
     """The share of mask pixels that agree with OpenGL's, and the kept pixels' overlap (IoU)."""
-    env, green = (
-        jaxgap.make(task).with_shift(shift),
-        dict.fromkeys(("rgb1", "rgb2", "markrgb"), (0.2, 0.8, 0.2)),
-    )
+    env = jaxgap.make(task).with_shift(shift)
+    green = dict.fromkeys(("rgb1", "rgb2", "markrgb"), (0.2, 0.8, 0.2))
     edits = {"skybox": green} | ({"grid": green} if shift.endswith("hard") else {})
     states = _states(env, count)
     theirs = np.array(
@@ -117,10 +115,8 @@ def keying_scores(task: str, shift: str, count: int = 8) -> tuple[float, float]:
 
 def color_score(task: str, shift: str, assets: str | Path, count: int = 8) -> float:
     """PSNR under one of DMC-GB's colour sets, whose data folder is `assets`."""
-    env, entries = (
-        jaxgap.make(task).with_shift(shift, assets),
-        pickles.load(Path(assets) / f"{shift}.pt"),
-    )
+    env = jaxgap.make(task).with_shift(shift, assets)
+    entries = pickles.load(Path(assets) / f"{shift}.pt")
     ours, theirs = [], []
     for state in _states(env, count):
         entry = entries[int(env.shift.draws(state.shift)[0])]

@@ -68,10 +68,8 @@ def draw(task: str, cells: list[Cell]) -> None:
         if (row := found.find(metric, **where)) and math.isfinite(row.value)
     ]
     common.need(records, "shifted results")
-    groups, agents = (
-        common.by(records, lambda r: r["predictor"]),
-        list(common.by(records, lambda r: r["agent"])),
-    )
+    groups = common.by(records, lambda r: r["predictor"])
+    agents = list(common.by(records, lambda r: r["agent"]))
     canvas, axes = panels(list(groups), columns=3)
     for ax, (name, points) in zip(axes, groups.items(), strict=True):
         runs = [

@@ -46,11 +46,9 @@ class System:
         return np.vstack([following, stack[:-1]]), action, reward
 
     def run(self, shifted):
-        stacks, actions, rewards = (
-            [np.tile(self.s0 + shifted * self.init_shift, (len(self.C), 1))],
-            [],
-            [],
-        )
+        stacks = [np.tile(self.s0 + shifted * self.init_shift, (len(self.C), 1))]
+        actions = []
+        rewards = []
         for t in range(self.T + 1):
             for record, value in zip(
                 (stacks, actions, rewards), self.step(stacks[-1], t, shifted), strict=True

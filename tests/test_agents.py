@@ -135,10 +135,8 @@ def test_bfloat16_stays_close_to_float32():
 
 
 def test_the_matmul_convolution_equals_the_plain_one():
-    layers, images = (
-        (Layer(4, 4, 4), Layer(5, 3, 2), Layer(3, 2, 1)),
-        jax.random.uniform(KEY, (2, 30, 30, 9)),
-    )
+    layers = (Layer(4, 4, 4), Layer(5, 3, 2), Layer(3, 2, 1))
+    images = jax.random.uniform(KEY, (2, 30, 30, 9))
     params = ConvEncoder(layers).init(KEY, images)
     chex.assert_trees_all_close(
         *(ConvEncoder(layers, as_matmul=m).apply(params, images) for m in (True, False)), atol=1e-5

@@ -33,10 +33,8 @@ def looks(env, episodes=16, steps=None):
     def one(key, t):
         return env.look(env.init(env.sample_init(key)).replace(t=t))
 
-    keys, times = (
-        jax.random.split(jax.random.key(0), episodes),
-        np.arange(steps or env.episode_steps),
-    )
+    keys = jax.random.split(jax.random.key(0), episodes)
+    times = np.arange(steps or env.episode_steps)
     return jax.device_get(jax.jit(jax.vmap(jax.vmap(one, (None, 0)), (0, None)))(keys, times))
 
 
@@ -67,10 +65,8 @@ def test_a_distracted_frame_matches_an_edited_model_under_opengl(opengl, davis, 
 
 
 def test_the_camera_stays_within_its_limits_and_faces_one_point():
-    env, s = (
-        jaxgap.make("cartpole-swingup", 24, 2, episode_frames=120).with_shift("dcs_camera:0.3"),
-        0.3,
-    )
+    env = jaxgap.make("cartpole-swingup", 24, 2, episode_frames=120).with_shift("dcs_camera:0.3")
+    s = 0.3
     look = looks(env)
     home, frame = np.array([0, -4, 1.0]), np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0.0]])
     place, rotation = home + look.camera_offset @ frame.T, frame @ look.camera_rotation

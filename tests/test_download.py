@@ -19,10 +19,8 @@ def server(monkeypatch):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            name, start = (
-                self.path.lstrip("/"),
-                int(self.headers.get("Range", "bytes=0-")[6:-1]) * site.ranges,
-            )
+            name = self.path.lstrip("/")
+            start = int(self.headers.get("Range", "bytes=0-")[6:-1]) * site.ranges
             site.requests.append((name, start))
             if name not in site.content:
                 return self.send_error(404)

@@ -146,3 +146,19 @@ def test_an_imported_dmcgb_run_acts_as_in_pytorch(tmp_path, monkeypatch, algorit
         )
     with pytest.raises(jaxgap.JaxgapError, match="not empty"):
         jaxgap.import_dmcgb(run, tmp_path / "out")
+
+
+def test_an_evaluation_folder_keeps_its_bounds_and_refuses_a_changed_policy(tmp_path):
+    def measure(function, gain):
+        policy = jaxgap.jax_policy(
+            lambda obs: gain * obs[:1], frame_stack=1, task="linear-regulator"
+        )
+        return function(policy, shifts="offset:0.1", episodes=3, out=tmp_path)
+
+    measure(jaxgap.bounds, -0.3)
+    before = (tmp_path / "results.csv").read_text()
+    assert "bound_theorem2" in before
+    measure(jaxgap.evaluate, -0.3)
+    with pytest.raises(jaxgap.JaxgapError, match="has changed"):
+        measure(jaxgap.evaluate, 0.3)
+    assert (tmp_path / "results.csv").read_text() == before

@@ -173,10 +173,8 @@ def test_each_terms_size_is_measured_from_the_rollouts(env, policy):
 
 
 def test_the_matrix_free_norm_is_the_largest_singular_value(policy):
-    obs, noise = (
-        np.random.default_rng(0).uniform(0, 255, (24, 24, 9)).astype(np.float32),
-        np.zeros(6, np.float32),
-    )
+    obs = np.random.default_rng(0).uniform(0, 255, (24, 24, 9)).astype(np.float32)
+    noise = np.zeros(6, np.float32)
     policy = policy.replace(training=None)
     in_pixels = jax.jacrev(policy)(obs).reshape(6, -1)
     in_params = np.hstack(

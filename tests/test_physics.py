@@ -83,10 +83,8 @@ def test_starts_have_dm_controls_distribution(task):
 def test_from_dm_control_copies_a_changed_model():
     from dm_control import suite
 
-    env, reference = (
-        jaxgap.make("cartpole-swingup", action_repeat=1),
-        suite.load("cartpole", "swingup"),
-    )
+    env = jaxgap.make("cartpole-swingup", action_repeat=1)
+    reference = suite.load("cartpole", "swingup")
     reference.reset()
     reference.physics.model.actuator_gear[0, 0] = 25
     state, _ = env.step(env.from_dm_control(reference.physics), [1.0])
@@ -100,10 +98,8 @@ def test_from_dm_control_copies_a_changed_model():
 def test_a_step_gives_the_same_bits_in_any_batch_and_after_any_history(task):
     env = jaxgap.make(task)
     step = jax.jit(jax.vmap(env.step))
-    states, actions = (
-        starts(env, 12),
-        jax.random.uniform(jax.random.key(1), (12, env.action_size), minval=-1),
-    )
+    states = starts(env, 12)
+    actions = jax.random.uniform(jax.random.key(1), (12, env.action_size), minval=-1)
     for _ in range(10):
         states, _ = step(states, actions)
     together = step(states, actions)
@@ -192,10 +188,8 @@ def test_reward_change_bounds_the_real_change(task):
         rng.random(inputs.shape) < 0.5
     )
     for cosine in [i for i, probe in enumerate(world.task.probes) if probe.field == "xmat"]:
-        inputs[:, cosine], others[:, cosine] = (
-            np.tanh(inputs[:, cosine]),
-            np.tanh(others[:, cosine]),
-        )
+        inputs[:, cosine] = np.tanh(inputs[:, cosine])
+        others[:, cosine] = np.tanh(others[:, cosine])
     change = np.abs(jax.vmap(world.reward)(others) - jax.vmap(world.reward)(inputs))
     bound = world.reward_change(inputs, others)
     assert (change <= bound + 1e-6).all()

@@ -32,10 +32,8 @@ def learner(weights):
 @pytest.mark.parametrize("training", [False, True])
 def test_layer2_matches_pytorch(weights, learner, training):
     torch = pytest.importorskip("torch", reason="needs PyTorch; .ci/full installs it")
-    F, w = (
-        torch.nn.functional,
-        {k: torch.tensor(v) for k, v in safetensors.numpy.load_file(weights).items()},
-    )
+    F = torch.nn.functional
+    w = {k: torch.tensor(v) for k, v in safetensors.numpy.load_file(weights).items()}
 
     def layer(x, conv, norm, stride):
         x = F.conv2d(x, w[f"{conv}.weight"], None, stride, w[f"{conv}.weight"].shape[-1] // 2)
@@ -78,10 +76,8 @@ def test_weights_are_the_hubs_and_frozen_while_statistics_move(weights, learner)
     assert not np.allclose(*(s.params["statistics"]["trunk"]["bn1"]["var"] for s in (state, after)))
 
     # At test time an observation is normalised by its own three frames, whatever is beside it.
-    policy, other = (
-        agent.policy(state.params),
-        agent.policy(state.params | {"statistics": after.params["statistics"]}),
-    )
+    policy = agent.policy(state.params)
+    other = agent.policy(state.params | {"statistics": after.params["statistics"]})
     features = jax.jit(jax.vmap(lambda p, o: p.features(o, "conv"), (None, 0)))
     chex.assert_trees_all_equal(
         features(policy, obs)[0], features(other, np.stack([obs[0], 0 * obs[1]]))[0]

@@ -93,10 +93,8 @@ def test_a_taut_string_is_red(opengl):
     env, physics = jaxgap.make("ball_in_cup-catch", 200), peer.load("ball_in_cup-catch").physics
     physics.data.qpos[:] = 0, 0, 0.1, 0.005
     physics.forward()
-    ours, expected = (
-        np.asarray(env.render(env.from_dm_control(physics))),
-        physics.render(200, 200, 0),
-    )
+    ours = np.asarray(env.render(env.from_dm_control(physics)))
+    expected = physics.render(200, 200, 0)
     red = [
         (frame[..., 0] > 1.5 * frame[..., 1].astype(int)) & (frame[..., 2] > frame[..., 1])
         for frame in (ours, expected)

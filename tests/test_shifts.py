@@ -203,10 +203,8 @@ def test_dynamics_shifts_match_an_edited_dm_control(env, name, fields):
     reference.reset()
     for _ in range(40):
         reference.step(-action)
-    physics, state = (
-        reference.physics,
-        env.from_dm_control(reference.physics).replace(t=0, truncated=np.False_),
-    )
+    physics = reference.physics
+    state = env.from_dm_control(reference.physics).replace(t=0, truncated=np.False_)
     for field in fields:
         getattr(physics.model, field)[:] *= 0.5
     mujoco.mj_setConst(physics.model.ptr, physics.data.ptr)

@@ -25,10 +25,8 @@ def table(path):
 
 
 def test_statistics_match_hand_calculations():
-    ours, theirs = (
-        [np.array([1.0, 5, 9, 100]), np.array([2.0, 3, 4, 6])],
-        [np.array([5.0, 0]), np.array([10.0, 20])],
-    )
+    ours = [np.array([1.0, 5, 9, 100]), np.array([2.0, 3, 4, 6])]
+    theirs = [np.array([5.0, 0]), np.array([10.0, 20])]
     assert seeds.interquartile_mean(ours) == (3 + 4 + 5 + 6) / 4
     assert seeds.difference(ours, theirs) == ((28.75 - 2.5) + (3.75 - 15)) / 2
     assert seeds.improvement(ours, theirs) == (6.5 / 8 + 0) / 2
@@ -178,10 +176,8 @@ def test_the_thesis_interval_resamples_whole_runs():
 def test_dm_control_gives_the_same_returns_from_the_same_starts_and_looks(opengl):
     # The reward depends on the action, and so on the mean colour that the policy sees.
     policy = jaxgap.jax_policy(lambda obs: 3 * obs[..., -3].mean()[None] - 0.5, value_range=(0, 1))
-    env, shifts = (
-        jaxgap.make("cartpole-balance", 48, episode_frames=40),
-        ["synth_color_hard", "synth_video_hard", "gain:3+reward:-0.1"],
-    )
+    env = jaxgap.make("cartpole-balance", 48, episode_frames=40)
+    shifts = ["synth_color_hard", "synth_video_hard", "gain:3+reward:-0.1"]
     results = jaxgap.evaluate(policy, env, shifts, 2, backend="dm_control")
     for shift, found in results.items():
         np.testing.assert_allclose(

@@ -97,10 +97,8 @@ def test_no_bound_is_violated_on_2000_random_systems():
     attained = printed_failures = 0
     for system in map(random_system, range(2000)):
         clean, test, c = system.run(0), system.run(1), system.constants()
-        gap, slack = (
-            abs(system.weights @ (test.rewards - clean.rewards)),
-            1e-9 * (1 + np.abs(test.stacks).max()),
-        )
+        gap = abs(system.weights @ (test.rewards - clean.rewards))
+        slack = 1e-9 * (1 + np.abs(test.stacks).max())
         bound = theory.shift_bound(c, system.gamma, system.T)
         assert all(
             gap <= b.capped + slack and b.capped <= b.value + slack

@@ -53,10 +53,8 @@ def nested(arrays):
 
 def descend(loss, params, adam, rate, may_move, momentum=0.9):
     """Checks the gradient that Adam recorded against differences of `loss`, and takes its step."""
-    gradient, rng = (
-        {k: np.float64(mu) / (1 - momentum) for k, mu in adam[0].mu.items()},
-        np.random.default_rng(0),
-    )
+    gradient = {k: np.float64(mu) / (1 - momentum) for k, mu in adam[0].mu.items()}
+    rng = np.random.default_rng(0)
     assert {k for k, g in gradient.items() if g.any()} == {
         k for k in params if k.startswith(may_move)
     }
@@ -74,20 +72,16 @@ def descend(loss, params, adam, rate, may_move, momentum=0.9):
 @pytest.mark.parametrize("name", AGENTS)
 def test_an_update_matches_numpy(name):
     settings, weights, auxiliary_loss, auxiliary_moves = AGENTS[name]
-    agent, rng = (
-        jaxgap.make_agent(name, jaxgap.make("finger-spin", 24), "smoke", **(FIXED | settings)),
-        np.random.default_rng(0),
-    )
+    agent = jaxgap.make_agent(name, jaxgap.make("finger-spin", 24), "smoke", **(FIXED | settings))
+    rng = np.random.default_rng(0)
     state, s = jax.jit(agent.init)(KEY), agent.settings
     params, target = jax.tree.map(
         lambda x: np.float32(x + rng.normal(0, 0.05, x.shape)), (state.params, state.target)
     )
     output = params["actor"]["mlp"]["output"]
     output["kernel"] = 0.3 * output["kernel"]  # Keeps actions clear of their limits.
-    state, (images, following) = (
-        state._replace(params=params, target=target),
-        rng.integers(0, 256, (2, 4, 24, 24, 9), np.uint8),
-    )
+    state = state._replace(params=params, target=target)
+    (images, following) = rng.integers(0, 256, (2, 4, 24, 24, 9), np.uint8)
     batch = Batch(
         images,
         np.float32(rng.uniform(-1, 1, (4, 2))),

@@ -132,10 +132,8 @@ class ActorCritic:
         """
         view_key, target_key, actor_key, auxiliary_key = jax.random.split(key, 4)
         views = self.method.views(view_key, batch, self.context(state, batch))
-        target, statistics = (
-            self.td_target(state, batch, views.target, target_key),
-            self._statistics(state.params, views),
-        )
+        target = self.td_target(state, batch, views.target, target_key)
+        statistics = self._statistics(state.params, views)
         state, (metrics, features) = self.descend(
             "critic", state, lambda p: self.critic_loss(p, views.critic, batch.action, target)
         )
@@ -170,11 +168,9 @@ class ActorCritic:
         self, state: LearnerState, batch: Batch, views: tuple[View, ...], key: jax.Array
     ) -> jax.Array:
         """r + γ (min Q̄(o', a') + bonus), with a' from the online actor."""
-        nets, averaged, value = (
-            self.networks,
-            state.params | state.target,
-            jnp.zeros_like(batch.reward),
-        )
+        nets = self.networks
+        averaged = state.params | state.target
+        value = jnp.zeros_like(batch.reward)
         for index, view in enumerate(views):
             features = nets.encode(state.params, view.images)
             action, bonus = self.sample(state.params, features, jax.random.fold_in(key, index))

@@ -57,7 +57,7 @@ def make_agent(name: str, env: Env, preset: str = "reference", **settings: Any) 
     if resolved.image_size != env.image_size:
         raise JaxgapError(
             f"{resolved.agent} needs frames of {resolved.image_size} pixels, but the environment "
-            "draws "
-            f"{env.image_size}. Use jaxgap.make({env.task!r}, image_size={resolved.image_size})."
+            f"draws {env.image_size}. Use jaxgap.make({env.task!r}, "
+            f"image_size={resolved.image_size})."
         )
     return for_training(resolved, env.action_size)

@@ -84,10 +84,8 @@ def variants(folder: Path) -> list[Stored]:
     agent = build.from_settings(settings, record["action_size"])
     try:
         with safetensors.safe_open(folder / WEIGHTS, "numpy") as file:
-            arrays, frames = (
-                {name: file.get_tensor(name) for name in file.offset_keys()},
-                int(file.metadata()["frames"]),
-            )
+            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+            frames = int(file.metadata()["frames"])
     except (safetensors.SafetensorError, OSError) as error:
         raise JaxgapError(
             f"Cannot read {folder / WEIGHTS} ({error}). Restore it from a copy."

@@ -67,10 +67,8 @@ def rotate(key: jax.Array, images: jax.Array, degrees: float = 180.0) -> jax.Arr
     angle = jnp.radians(jax.random.uniform(key, minval=-degrees, maxval=degrees))
     middle = (np.array(images.shape[1:3]) - 1) / 2
     v, u = np.indices(images.shape[1:3]) - middle[:, None, None]
-    y, x = (
-        middle[0] + jnp.cos(angle) * v + jnp.sin(angle) * u,
-        middle[1] + jnp.cos(angle) * u - jnp.sin(angle) * v,
-    )
+    y = middle[0] + jnp.cos(angle) * v + jnp.sin(angle) * u
+    x = middle[1] + jnp.cos(angle) * u - jnp.sin(angle) * v
     top, left = jnp.floor(y).astype(jnp.int32), jnp.floor(x).astype(jnp.int32)
     result = sum(
         to_float(take(images, top + i, left + j))

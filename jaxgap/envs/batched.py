@@ -34,11 +34,9 @@ def _draw(world: World, state: State, look: Any) -> jax.Array:
 
 
 _sample_noise, _init = over_batch(Env.sample_noise), over_batch(Env.init)
-_step, _look, _finish = (
-    over_batch(Env.step_with_inputs),
-    over_batch(Env.look),
-    over_batch(Env.finish),
-)
+_step = over_batch(Env.step_with_inputs)
+_look = over_batch(Env.look)
+_finish = over_batch(Env.finish)
 _draw_all = over_batch(_draw)
 _vectors = program(lambda states: states.vector)
 

@@ -32,11 +32,9 @@ def bounds(
     progress: bool = False,
 ) -> Results:
     """All that `evaluate` measures, and the constants, theorems and tighter quantities."""
-    constants, replay, reason = (
-        Lipschitz(linearized_episodes),
-        TrainingReplay(setup, training),
-        obstacle(setup),
-    )
+    constants = Lipschitz(linearized_episodes)
+    replay = TrainingReplay(setup, training)
+    reason = obstacle(setup)
     on_clean: list[Measurement] = [Returns(), constants, Growth(setup, constants), Sensitivity()]
 
     def on_shift() -> list[Measurement]:

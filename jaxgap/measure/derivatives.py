@@ -104,10 +104,8 @@ def linearize(
     size, sees_state = run.before.shape[-1], policy.observes == "state"
     scale, matrices, norms = pixel_scale(run.frames[0]), [], []
     for t in steps:
-        draw, taken = (
-            noise.steps[episode, t],
-            run.actions[t, episode].astype(state_at(t).qpos.dtype),
-        )
+        draw = noise.steps[episode, t]
+        taken = run.actions[t, episode].astype(state_at(t).qpos.dtype)
         jacobian = np.asarray(_step_jacobians(env, state_at(t), taken, draw), np.float64)
         dynamics, reward = jacobian[:size], jacobian[size:]
         found = {

@@ -106,10 +106,8 @@ def _step_secants(pair: Pair) -> Iterator[tuple[str, float]]:
             after, reward, _ = batched.step(
                 pair.setup.env, run.states[state], actions, pair.noise.steps[:, t]
             )
-            apart, reached = (
-                np.linalg.norm(moved, axis=-1),
-                np.concatenate([after.qpos, after.qvel], axis=-1),
-            )
+            apart = np.linalg.norm(moved, axis=-1)
+            reached = np.concatenate([after.qpos, after.qvel], axis=-1)
             yield f"L_t{suffix}", steepest(np.linalg.norm(reached - run.after[t], axis=-1), apart)
             yield f"L_r{suffix}", steepest(np.abs(np.asarray(reward) - run.rewards[t]), apart)
 
@@ -118,10 +116,8 @@ def _parameter_secants(pair: Pair) -> Iterator[float]:
     """Secants along random changes of about 1% of the parameters' norm."""
     policy: Any = pair.setup.policy
     leaves, structure = jax.tree.flatten(jax.device_get(policy.params))
-    size, rng = (
-        parameter_norm(policy.params) / math.sqrt(optax.tree.size(leaves)),
-        np.random.default_rng(pair.setup.seed),
-    )
+    size = parameter_norm(policy.params) / math.sqrt(optax.tree.size(leaves))
+    rng = np.random.default_rng(pair.setup.seed)
     for t in spread_steps(pair.setup, _JACOBIAN_STEPS):
         change = [
             0.01 * size * rng.standard_normal(x.shape, np.float32).astype(x.dtype) for x in leaves

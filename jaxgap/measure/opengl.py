@@ -45,11 +45,9 @@ class Simulator:
                     "The dm_control backend cannot move the camera or lights, or replace the sky, "
                     f"as {test.shift.name} does."
                 )
-        self._world, self._size, self._camera = (
-            world,
-            world.image_size,
-            world.renderer.layout.camera,
-        )
+        self._world = world
+        self._size = world.image_size
+        self._camera = world.renderer.layout.camera
         os.environ.setdefault(
             "DISABLE_RENDER_THREAD_OFFLOADING", "1"
         )  # Its thread outlives Python's.
@@ -63,8 +61,7 @@ class Simulator:
         except Exception as error:  # Each OpenGL backend fails in its own way.
             raise JaxgapError(
                 f"The dm_control backend needs OpenGL ({type(error).__name__}: {error}). Install "
-                "EGL or "
-                "OSMesa, and set MUJOCO_GL=egl or MUJOCO_GL=osmesa."
+                "EGL or OSMesa, and set MUJOCO_GL=egl or MUJOCO_GL=osmesa."
             ) from None
         atexit.register(self._env.physics.free)
         self._painted = np.asarray(env.appearance.texture_rgb)
@@ -112,10 +109,8 @@ class Simulator:
         physics.model.mat_rgba[:, :3] = look.material_rgb
         for part in ("ambient", "diffuse", "specular"):
             colors = getattr(look, f"light_{part}")
-            (
-                getattr(physics.model.vis.headlight, part)[:],
-                getattr(physics.model, f"light_{part}")[:],
-            ) = colors[0], colors[1:]
+            getattr(physics.model.vis.headlight, part)[:] = colors[0]
+            getattr(physics.model, f"light_{part}")[:] = colors[1:]
         if not np.array_equal(look.texture_rgb, self._painted):
             self._paint(look.texture_rgb)
         return _finish(

@@ -164,10 +164,8 @@ class Theorems:
         if all(name in certified for name in (*_SYSTEM, "L_phi")):
             known, tier, by_age = certified, "certified", [certified["L_phi"]] * k
         else:
-            known, tier = (
-                {name: max(v, self._at_test[name]) for name, v in estimated.items()},
-                "estimated",
-            )
+            known = {name: max(v, self._at_test[name]) for name, v in estimated.items()}
+            tier = "estimated"
             by_age = [known[f"L_phi_{age}"] for age in range(k)]
         numbers: dict[str, Any] = {name: known[name] for name in _SYSTEM}
         slack = known["L_enc"] * math.sqrt(self._values) / 255 if self._rounded else 0.0
@@ -237,10 +235,8 @@ class Theorems:
                 x * math.sqrt(self._setup.policy.frame_stack)
                 for x in (self._limits.eta, self._limits.sigma)
             )
-            name, arguments = (
-                "corollary2" if sigma else "corollary1",
-                (system, *horizon, L_enc, eta, sigma),
-            )
+            name = "corollary2" if sigma else "corollary1"
+            arguments = (system, *horizon, L_enc, eta, sigma)
             findings.add_bound(name, theory.corollary2(*arguments))
             if sigma:
                 findings.add_bound("corollary2_per_episode", theory.corollary2(*arguments, DELTA))

@@ -147,11 +147,9 @@ class Hybrid:
 
     def __init__(self, setup: Setup, switch_points: int, episodes: int = 10):
         edges = np.linspace(0, setup.T + 1, switch_points + 1)
-        self._setup, self._edges, self._wanted = (
-            setup,
-            np.unique(edges.round().astype(int)),
-            episodes,
-        )
+        self._setup = setup
+        self._edges = np.unique(edges.round().astype(int))
+        self._wanted = episodes
         self._terms = np.zeros((len(self._edges), 0))
 
     def add(self, pair: Pair) -> None:

@@ -213,10 +213,8 @@ def hybrid(results: Results) -> Figure | None:
         return None
     canvas, axes = panels([found.shift for found in shifted])
     for ax, found in zip(axes, shifted, strict=True):
-        edges, rows = (
-            found.arrays["hybrid_edges"],
-            [r for r in found.rows if r.metric.startswith(("hybrid_init", "hybrid_steps"))],
-        )
+        edges = found.arrays["hybrid_edges"]
+        rows = [r for r in found.rows if r.metric.startswith(("hybrid_init", "hybrid_steps"))]
         widths = np.diff(edges, prepend=-edges[1])
         errors = np.nan_to_num([row.hi - row.value for row in rows])
         ax.bar(

@@ -159,8 +159,8 @@ def load(
     if most * size * size * 3 > MAX_BYTES:
         raise JaxgapError(
             f"These {len(sources):,} clips can take {most * size * size * 3 / 2**30:.0f} GiB once "
-            "decoded; the limit is "
-            f"{MAX_BYTES // 2**30} GiB. Use fewer clips or a smaller image_size."
+            f"decoded; the limit is {MAX_BYTES // 2**30} GiB. Use fewer clips or a smaller "
+            "image_size."
         )
     paths = tuple(str(path.resolve()) for own in sources.values() for path in own)
     digest = hashlib.sha256(

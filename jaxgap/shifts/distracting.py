@@ -90,10 +90,8 @@ class CameraWalk(_Moving):
         lo = centre + jnp.array([-0.5 * s * centre[0], -angle, -angle])
         hi = centre + jnp.array([1.5 * s * centre[0], angle, angle])
         if self.upright:
-            lo, hi = (
-                jnp.maximum(lo, jnp.array([0, -math.pi, 0])),
-                jnp.minimum(hi, jnp.array([jnp.inf, 0, math.pi / 2])),
-            )
+            lo = jnp.maximum(lo, jnp.array([0, -math.pi, 0]))
+            hi = jnp.minimum(hi, jnp.array([jnp.inf, 0, math.pi / 2]))
         u, heading = jax.random.uniform(keys[0], (6,)), jax.random.normal(keys[1], (3,))
         kicks, top_roll = jax.random.normal(keys[2], (self.ticks + 1, 4)), s * math.pi / 50
 
@@ -102,10 +100,8 @@ class CameraWalk(_Moving):
             velocity += 0.1 * s * pace * kicks[i, :3]
             velocity *= jnp.minimum(1, 0.4 * s * pace / (jnp.linalg.norm(velocity) + 1e-12))
             spin = jnp.clip(spin + s * math.pi / 300 * kicks[i, 3], -top_roll, top_roll)
-            moved, rolled = (
-                _cartesian(jnp.clip(_spherical(place + velocity), lo, hi)),
-                jnp.clip(roll + spin, -angle, angle),
-            )
+            moved = _cartesian(jnp.clip(_spherical(place + velocity), lo, hi))
+            rolled = jnp.clip(roll + spin, -angle, angle)
             return moved, moved - place, rolled, rolled - roll
 
         velocity = 0.4 * s * u[3] * heading / jnp.linalg.norm(heading)
@@ -178,11 +174,9 @@ def _camera(request: Request, scale: float) -> CameraWalk:
     timing, layout = _timing(request, scale), request.world.renderer.layout  # type: ignore[attr-defined]
     data, index = mujoco.MjData(layout.model), layout.camera
     mujoco.mj_forward(layout.model, data)
-    place, frame, body = (
-        data.cam_xpos[index],
-        data.cam_xmat[index].reshape(3, 3),
-        data.subtree_com[1],
-    )
+    place = data.cam_xpos[index]
+    frame = data.cam_xmat[index].reshape(3, 3)
+    body = data.subtree_com[1]
     home = (
         place - body
         if layout.model.cam_mode[index] != mujoco.mjtCamLight.mjCAMLIGHT_FIXED

@@ -87,10 +87,8 @@ class PixelNoise(Shift):
         return key
 
     def pixels(self, draw: jax.Array, frame: jax.Array, t: jax.Array) -> jax.Array:
-        key, values = (
-            jax.random.fold_in(draw, t),
-            to_float(frame, jnp.result_type(frame, jnp.float32)),
-        )
+        key = jax.random.fold_in(draw, t)
+        values = to_float(frame, jnp.result_type(frame, jnp.float32))
         values += self.offset
         if self.bound:
             values += jax.random.uniform(key, frame.shape, jnp.float32, -self.bound, self.bound)

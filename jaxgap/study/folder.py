@@ -49,8 +49,7 @@ class Folder:
         ]:
             raise JaxgapError(
                 f"The {kind} in {self.path} has {'; '.join(changed)}. Keep its settings to "
-                "continue it, "
-                "or choose another folder."
+                "continue it, or choose another folder."
             )
 
     @contextlib.contextmanager

@@ -17,6 +17,8 @@ from jaxgap.measure.opengl import RealReturns, Simulator
 from jaxgap.measure.pairs import Setup
 from jaxgap.study.folder import Folder
 
+_HASH = 16
+
 
 @dataclasses.dataclass(frozen=True)
 class Job:
@@ -57,52 +59,43 @@ class Job:
 
     def run_into(self, folder: Folder, progress: bool, reuse: bool = True) -> Results:
         """Measures what `folder` lacks, or without `reuse` everything, and files the findings."""
-        suffix = (
-            "" if self.options is None else "-bounds-" + "-".join(map(str, self.options.values()))
-        )
-        suffix += "-dm_control" if self.simulator else ""
-        variant, budget, filed = (
-            self.stored.variant,
-            str(self.stored.frames),
-            folder.record()["measurements"],
-        )
+        variant, budget = self.stored.variant, str(self.stored.frames)
+        filed = folder.record()["measurements"]
         before = filed.get(variant, {}).get(budget, {})
-        names = {shift: self._name(test) for shift, test in self.environments.items()}
-        same = {shift for shift, name in names.items() if before.get(shift, "").startswith(name)}
-        # Findings with a suffix hold all that an evaluation would find, so it never replaces them.
-        richer = {
-            shift for shift in same if before[shift] not in (names[shift], names[shift] + suffix)
-        }
-        if suffix and any(
-            ("-bounds" in before[shift]) != ("-bounds" in suffix) for shift in richer
-        ):
-            raise JaxgapError(
-                f"{folder.path} cannot hold both bounds and dm_control's returns. Choose another "
-                "folder."
-            )
-        names = {
-            shift: before[shift] if shift in richer and not suffix else name + suffix
-            for shift, name in names.items()
-        }
-        if missing := [
-            shift for shift, name in names.items() if not (reuse and folder.has_findings(name))
-        ]:
+        names, kept = {}, set()
+        for shift, test in self.environments.items():
+            name, present = self._name(test), before.get(shift, "")
+            extra = present.removeprefix(name) if present.startswith(name) else ""
+            if extra and not self._extra:  # Those findings hold all that an evaluation would find.
+                kept.add(shift)
+            elif extra and extra.split("-")[1] != self._extra.split("-")[1]:
+                raise JaxgapError(
+                    f"{folder.path} cannot hold both bounds and dm_control's returns. Choose "
+                    "another folder."
+                )
+            names[shift] = name + (self._extra or extra)
+        stored = {shift for shift, name in names.items() if folder.has_findings(name)}
+        if missing := [shift for shift in names if not reuse or shift not in stored]:
             results = self.run(missing, progress)
-            if not reuse and "clean" in same and folder.has_findings(before["clean"]):
-                earlier = folder.load_findings(before["clean"]).episodes["return"]
-                if not np.allclose(results["clean"].episodes["return"], earlier):
-                    raise JaxgapError(
-                        f"{folder.path} holds other returns for the same episodes, so the policy "
-                        "or the "
-                        "machine has changed. Choose another folder."
-                    )
-            for shift in missing:
-                if suffix or shift not in richer or not folder.has_findings(names[shift]):
-                    folder.save_findings(names[shift], results[shift])
-        folder.update(
-            measurements=filed | {variant: filed.get(variant, {}) | {budget: before | names}}
-        )
+            earlier = before.get("clean", "")
+            if (
+                not reuse
+                and earlier[:_HASH] == names["clean"][:_HASH]
+                and folder.has_findings(earlier)
+            ):
+                _expect_same_returns(folder, results["clean"], folder.load_findings(earlier))
+            for shift in set(missing) - (kept & stored):
+                folder.save_findings(names[shift], results[shift])
+        budgets = filed.get(variant, {}) | {budget: before | names}
+        folder.update(measurements=filed | {variant: budgets})
         return Results({shift: folder.load_findings(name) for shift, name in names.items()})
+
+    @property
+    def _extra(self) -> str:
+        """What the findings hold beyond an evaluation, as the end of their file's name."""
+        if self.options is not None:
+            return "-".join(["-bounds", *map(str, self.options.values())])
+        return "-dm_control" if self.simulator else ""
 
     def _name(self, test: Env) -> str:
         """A hash of all that decides the findings under one shift."""
@@ -115,16 +108,14 @@ class Job:
             shift.assets,
         )
         text = json.dumps([*parts, setup.episodes, setup.seed, setup.gamma])
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return hashlib.sha256(text.encode()).hexdigest()[:_HASH]
 
     def _add_provenance(self, found: Findings, test: Env, results: Results) -> None:
         """Records what the policy saw in training, and whether this test set was part of that."""
         if (settings := self.stored.settings) is None:
             return
-        labels, seen = (
-            [found.assets],
-            outside.overlaps(settings, [f for p in test.shift.parts for f in p.files]),
-        )
+        labels = [found.assets]
+        seen = outside.overlaps(settings, [f for p in test.shift.parts for f in p.files])
         if source := outside.source(settings):
             labels.append(f"trained with overlays: {source}")
         if self.trained_on is not None:
@@ -142,3 +133,11 @@ class Job:
             found.add("overlaps_training", 1, "measured")
             found.notes.append("Part of this test set was seen in training.")
         found.assets = "; ".join(filter(None, labels))
+
+
+def _expect_same_returns(folder: Folder, now: Findings, earlier: Findings) -> None:
+    if not np.allclose(now.episodes["return"], earlier.episodes["return"]):
+        raise JaxgapError(
+            f"{folder.path} holds other returns for the same episodes, so the policy or the "
+            "machine has changed. Choose another folder."
+        )

@@ -105,8 +105,7 @@ class Checkpoints:
             if faults:
                 raise JaxgapError(
                     f"{self._states.parent} cannot be resumed: {'; '.join(faults)}. Restore it "
-                    "from a "
-                    "copy, or train into a new folder."
+                    "from a copy, or train into a new folder."
                 )
         for fault in faults:
             _log.warning("In %s, %s. Resuming from the one before.", self._states.parent, fault)

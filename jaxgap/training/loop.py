@@ -109,10 +109,8 @@ def _record(
         log.write("learner", state, broken=state.counters.broken, **means)
         state = state._replace(totals=no_totals(sums))
     if due(settings.eval_every_steps):
-        policy, keys = (
-            trainer.policy(state),
-            play.evaluation_keys(settings.seed, settings.eval_episodes),
-        )
+        policy = trainer.policy(state)
+        keys = play.evaluation_keys(settings.seed, settings.eval_episodes)
         for env in tests:
             batches = play.rewards_under(env, policy, keys, play.batch_size(env, policy, len(keys)))
             returns = np.concatenate([rewards.sum(0) for rewards in batches]).tolist()
