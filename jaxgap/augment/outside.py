@@ -30,8 +30,8 @@ def procedural_images(side: int, count: int = 1024, seed: int = 0) -> np.ndarray
         phases = np.exp(2j * np.pi * rng.rand(6, *frequency.shape))
         noise = np.fft.irfft2(phases / frequency ** rng.uniform(1.0, 2.0), (side, side))
         noise /= noise.std()
-        y, x = np.float32(grid + rng.uniform(0, 0.08) * noise[:2])
-        centres = np.float32(rng.rand(2, rng.randint(2, _CELLS), 1, 1))
+        y, x = (grid + rng.uniform(0, 0.08) * noise[:2]).astype(np.float32)
+        centres = rng.rand(2, rng.randint(2, _CELLS), 1, 1).astype(np.float32)
         cell = (np.abs(y - centres[0]) + np.abs(x - centres[1])).argmin(0)
         colors = rng.uniform(0.05, 0.95, (_CELLS, 1)) + rng.normal(
             0, rng.uniform(0.02, 0.25), (_CELLS, 3)

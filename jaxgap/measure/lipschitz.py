@@ -87,6 +87,10 @@ def _between(points: np.ndarray) -> np.ndarray:
     return distance.squareform(distance.pdist(flat))
 
 
+def _scatter(apart: dict[str, np.ndarray]) -> np.ndarray:
+    return np.array([apart["features"], apart["action"]], np.float32)
+
+
 def steepest(rise: Any, run: Any) -> float:
     rise, run = np.ravel(rise), np.ravel(run)
     return float(np.max(rise[run > 0] / run[run > 0], initial=0.0))
@@ -176,7 +180,7 @@ class Lipschitz:
         ratios = {"L_render": ("frame", "state"), "L_policy": ("action", "obs")}
         if setup.policy.levels:
             ratios |= {"L_pi1": ("action", "features"), "L_enc": ("features", "obs")}
-            self._found.arrays["secants"] = np.float32([apart["features"], apart["action"]])
+            self._found.arrays["secants"] = _scatter(apart)
         counts = dict.fromkeys(ratios, BOOTSTRAP_PAIRS)
         measured |= {
             name: [steepest(apart[rise], apart[over])] for name, (rise, over) in ratios.items()
@@ -228,7 +232,7 @@ class ShiftedSecants:
     def add(self, pair: Pair) -> None:
         if pair.first and pair.setup.policy.levels:
             apart = bootstrap_distances(pair, pair.shifted_at_clean)
-            self._arrays["secants"] = np.array([apart["features"], apart["action"]], np.float32)
+            self._arrays["secants"] = _scatter(apart)
 
     def finish(self, findings: Findings) -> None:
         findings.arrays |= self._arrays

@@ -78,7 +78,7 @@ class Simulator:
         carry, stack, total = policy.init(jax.random.wrap_key_data(noise.policy_key)), None, 0.0
         for t in range(env.episode_steps):
             frame = (
-                np.float32(physics.get_state())
+                physics.get_state().astype(np.float32)
                 if policy.observes == "state"
                 else self._frame(env, state.replace(t=np.int32(t)))
             )

@@ -44,7 +44,7 @@ def _official(request: Request) -> Colors:
     try:
         palettes = np.array([[entry[key] for key in _KEYS] for entry in entries], np.float32)
     except (KeyError, TypeError, ValueError, IndexError):
-        palettes = np.empty(0)
+        palettes = np.empty(0, np.float32)
     if palettes.shape[1:] != (4, 3):
         raise JaxgapError(f"{path} is not one of DMC-GB's colour files. Get an intact copy.")
     label = assets.label(request.name, len(palettes), _PALETTES, "palettes")

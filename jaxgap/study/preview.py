@@ -62,7 +62,7 @@ def preview(
     tests = [canvas.with_shift(shift, assets) for shift in values.names(shifts) or ("clean",)]
     cache_programs_on_disk()
     noise, _ = next(play.noise_batches(env, play.evaluation_keys(seed, 1), 1))
-    states = play.play(env, actor, noise).states
+    states, tests = play.play(env, actor, noise).states, [test.holding(noise) for test in tests]
     if kind == ".png":
         states = states[:: -(-len(states) // _SHEET_ROWS)]
     clip = side_by_side(
