@@ -91,7 +91,9 @@ def draw(task: str, cells: list[Cell]) -> None:
         ax.set_title(summary, fontsize=9)
         ax.set(xlabel=name, ylabel="gap")
         if name == "first-order gap":
-            ax.set_xscale("symlog")
+            # The linear part is as wide as a typical value, so that ticks near zero stay apart.
+            typical = np.median([abs(r["value"]) for r in points] or [1.0]) or 1.0
+            ax.set_xscale("symlog", linthresh=10 ** math.ceil(math.log10(typical)), linscale=2)
             ax.xaxis.get_major_locator().set_params(numticks=5)
         for record in points:
             record |= {"spearman": rho.value, "spearman_lo": rho.lo, "spearman_hi": rho.hi}
