@@ -91,10 +91,12 @@ def draw(task: str, cells: list[Cell]) -> None:
         ax.set_title(summary, fontsize=9)
         ax.set(xlabel=name, ylabel="gap")
         if name == "first-order gap":
-            # The linear part is as wide as a typical value, so that ticks near zero stay apart.
-            typical = np.median([abs(r["value"]) for r in points] or [1.0]) or 1.0
-            ax.set_xscale("symlog", linthresh=10 ** math.ceil(math.log10(typical)), linscale=2)
-            ax.xaxis.get_major_locator().set_params(numticks=5)
+            # Its values have any size and either sign, so only zero and the ends are marked.
+            extreme = max(abs(r["value"]) for r in points) or 1.0
+            edge = 10.0 ** math.ceil(math.log10(extreme))
+            ax.set_xscale("symlog", linthresh=edge / 1000)
+            ax.set_xticks([-edge, 0, edge])
+            ax.minorticks_off()
         for record in points:
             record |= {"spearman": rho.value, "spearman_lo": rho.lo, "spearman_hi": rho.hi}
     common.save(f"thesis_{task}", with_legend(canvas), records)
