@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import jax
 import pytest
 
 # Compiled programs are shared between test processes, but kept out of the user's own cache.
@@ -15,6 +16,13 @@ from experiments import peer  # noqa: E402
 from jaxgap.core.runtime import cache_programs_on_disk  # noqa: E402
 
 cache_programs_on_disk()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def forget_programs():
+    """Compiled programs would otherwise add up to 5 GB a process."""
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

@@ -48,7 +48,7 @@ def test_samples_are_those_of_a_plain_list_of_episodes(seed, capacity, n_step):
                     0.0 if ended[steps[-1], env] else 0.9 ** len(steps),
                 )
     batch = jax.device_get(sample(buffer, jax.random.key(seed), 8000, 3, n_step, 0.9))
-    for obs, action, reward, discount, next_obs in zip(*batch, strict=True):
+    for obs, action, reward, discount, next_obs in zip(*batch[:5], strict=True):
         before, after, total, factor = expected[int(action[0])]
         assert (obs[0, 0, ::3].tolist(), next_obs[0, 0, ::3].tolist()) == (before, after)
         assert abs(reward - total) < 1e-5 and abs(discount - factor) < 1e-6

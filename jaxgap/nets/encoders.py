@@ -58,10 +58,19 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, as_matmul: bool) -> j
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, layout)
 
 
+@jax.custom_jvp
+def _stored(images: jax.Array) -> jax.Array:
+    """`once`, whose loop has no reverse mode, with derivatives that pass it by."""
+    return once(images)
+
+
+_stored.defjvps(lambda tangent, *_: tangent)
+
+
 def split_frames(images: jax.Array) -> jax.Array:
     """Stacks (batch, H, W, 3 * frames) as single frames (batch * frames, H, W, 3)."""
     frames = jnp.stack(jnp.split(images, images.shape[-1] // 3, axis=-1), axis=1)
-    return once(frames.reshape(-1, *frames.shape[2:]))
+    return _stored(frames.reshape(-1, *frames.shape[2:]))
 
 
 class ConvEncoder(nn.Module):
