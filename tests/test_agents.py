@@ -4,9 +4,10 @@ import chex
 import jax
 import numpy as np
 import pytest
+from batches import random_batch
 
 import jaxgap
-from jaxgap.agents import Batch, build
+from jaxgap.agents import build
 from jaxgap.core.settings import resolve
 from jaxgap.nets.encoders import ConvEncoder, Layer
 
@@ -24,14 +25,7 @@ def setup(name="sac", **settings):
     params, target = jax.tree.map(
         lambda x: x + rng.normal(0, 0.05, x.shape).astype(np.float32), (state.params, state.target)
     )
-    obs, next_obs = rng.integers(0, 256, (2, 4, size, size, 9), dtype=np.uint8)
-    batch = Batch(
-        obs,
-        np.float32(rng.uniform(-1, 1, (4, 2))),
-        np.float32(rng.random(4)),
-        np.float32([0.99, 0, 0.97, 0.99]),
-        next_obs,
-    )
+    batch = random_batch(rng, size)
     return agent, state._replace(params=params, target=target), batch
 
 

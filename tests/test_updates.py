@@ -7,10 +7,10 @@ import jax
 import numpy as np
 import pytest
 import reference as ref
+from batches import random_batch
 from flax import traverse_util
 
 import jaxgap
-from jaxgap.agents import Batch
 
 jaxgap.register("augmentation", "negative", lambda key, images: 1 - images)
 KEY = jax.random.key(0)
@@ -81,18 +81,11 @@ def test_an_update_matches_numpy(name):
     output = params["actor"]["mlp"]["output"]
     output["kernel"] = 0.3 * output["kernel"]  # Keeps actions clear of their limits.
     state = state._replace(params=params, target=target)
-    (images, following) = rng.integers(0, 256, (2, 4, 24, 24, 9), np.uint8)
-    batch = Batch(
-        images,
-        np.float32(rng.uniform(-1, 1, (4, 2))),
-        np.float32(rng.random(4)),
-        np.float32([0.99, 0, 0.97, 0.99]),
-        following,
-    )
+    batch = random_batch(rng, 24)
     after, metrics = jax.jit(agent.update)(state, batch, KEY, 0)
     view_key, target_key, actor_key, _ = jax.random.split(KEY, 4)
 
-    obs, next_obs, action = images / 255, following / 255, np.float64(batch.action)
+    obs, next_obs, action = batch.obs / 255, batch.next_obs / 255, np.float64(batch.action)
     p0, soda_average = flat(params), flat(target.pop("auxiliary", {}))
     t0, start = flat(target), nested(p0)
     alpha, averaged, value = np.exp(p0.get("log_temperature", 0)), nested(p0 | t0), 0
