@@ -1,17 +1,23 @@
-"""Checks that each agent learns walker-walk at the quick preset: the table of docs/results.md.
+"""Checks that each agent learns walker-walk at the quick preset: the tables of docs/results.md.
 
 An agent passes if it reaches 70% of its base's return at equal frames and its own loss falls. That
-is the auxiliary loss, or else the critic's loss over Q², since both grow with the return.
+is the auxiliary loss, or else the critic's loss over Q², since both grow with the return. A
+pretraining method passes if a linear probe reads the state better than from a random encoder.
 """
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from absl import app, flags
 
 import jaxgap
+from experiments import probe
+from jaxgap.agents import build
+from jaxgap.envs.env import from_settings
+from jaxgap.study.run import Run
 
 # Each agent's base, and the settings that both are given.
 AGENTS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -25,51 +31,81 @@ AGENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "sgqn": ("drq", {}),
     "sada": ("drq", {"frames": 150_000}),
     "simgrl": ("drq", {}),
+    "state-sac": ("sac", {}),
+    "sac-ae": ("sac", {}),
+    "ucb-rad": ("rad", {}),
+    "tlda": ("drq", {}),
+    "sim": ("drq", {}),
+    "secant": ("rad", {"frames": 100_000}),
+    "cclf": ("rad", {}),
+    "ccfdm": ("rad", {"n_step": 1}),
+    "cody": ("drq", {}),
+    "spr": ("rad", {}),
+    "playvirtual": ("rad", {}),
+    "mlr": ("rad", {}),
+    "m-curl": ("rad", {}),
+    "dribo": ("rad", {"n_step": 1}),
+    "vai": ("rad", {"frames": 100_000}),
+    "gan-translation": ("drq", {}),
 }
+PRETRAINING = ("atc", "cpc", "st-dim", "apt")
 _OUT = flags.DEFINE_string("out", "runs/learning", "Where the runs are kept; they resume.")
-_AGENTS = flags.DEFINE_list("agents", list(AGENTS), "Which agents to check.")
-_FRAMES = flags.DEFINE_integer(
-    "frames", 60_000, "The budget of the runs that do not have their own."
-)
+_AGENTS = flags.DEFINE_list("agents", [*AGENTS, *PRETRAINING], "Which agents to check.")
+_FRAMES = flags.DEFINE_integer("frames", 60_000, "The budget of a run that has none of its own.")
 _SEED = flags.DEFINE_integer("seed", 0, "The seed of every run.")
 
 
-def _train(agent: str, settings: dict[str, Any]) -> tuple[float, list[dict[str, Any]]]:
-    """The mean clean return of the final policy, and the learner's log."""
-    folder = (
-        Path(_OUT.value)
-        / "-".join([agent, *(f"{k}{v}" for k, v in settings.items())])
-        / f"seed{_SEED.value}"
-    )
+class Trained(NamedTuple):
+    run: Run
+    losses: list[float]
+    seconds: float
+
+    @property
+    def score(self) -> float:
+        return self.run.results["clean"]["return"].value
+
+
+def _train(agent: str, settings: dict[str, Any]) -> Trained:
+    name = "-".join([agent, *(f"{k}{v}" for k, v in settings.items())])
+    folder = Path(_OUT.value) / name / f"seed{_SEED.value}"
+    common = {"seed": _SEED.value, "shifts": [], "bounds": False, "eval_every_steps": 0}
     run = jaxgap.train(
-        "walker-walk",
-        agent,
-        folder,
-        seed=_SEED.value,
-        shifts=[],
-        bounds=False,
-        **({"frames": _FRAMES.value} | settings),
+        "walker-walk", agent, folder, **common | {"frames": _FRAMES.value} | settings
     )
-    lines = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
-    return run.results["clean"]["return"].value, [line for line in lines if "critic_loss" in line]
+    log = list(map(json.loads, (folder / "metrics.jsonl").read_text().splitlines()))
+    losses = [line["auxiliary_loss"] for line in log if "auxiliary_loss" in line]
+    losses = losses or [line["critic_loss"] / line["q"] ** 2 for line in log if "q" in line]
+    return Trained(run, losses, log[-1]["seconds"])
+
+
+def _probed(run: Run) -> tuple[float, float]:
+    """R² from the trained encoder, and from a random one of the same kind."""
+    env = from_settings(run.settings)
+    agent = build.from_settings(run.settings, env.action_size)
+    random = agent.policy(jax.jit(agent.init)(jax.random.key(run.settings.seed)).params)
+    data = probe.observations(env, run.settings.frame_stack)
+    return probe.probe(jaxgap.load_policy(run.folder), *data), probe.probe(random, *data)
 
 
 def main(argv: list[str]) -> None:
     print(
-        "| Agent | Return | Base | Its return | Share | Own loss, first to last | Seconds | "
-        "Passes |"
+        "| Agent | Score | Base | Its score | Share | Own loss, first to last | Seconds | Passes |"
     )
     print("|---" * 8 + "|")
     for agent in _AGENTS.value:
-        base, settings = AGENTS[agent]
-        (score, log), (base_score, _) = _train(agent, settings), _train(base, settings)
-        losses = [line.get("auxiliary_loss", line["critic_loss"] / line["q"] ** 2) for line in log]
-        first, last = losses[0], np.mean(losses[-3:])
-        passes = "yes" if score >= 0.7 * base_score and last < first else "no"
-        share, loss = f"{score / base_score:.0%}", f"{first:.2g} to {last:.2g}"
+        if agent in PRETRAINING:
+            own = _train(agent, {"stage_frames": _FRAMES.value})
+            base, (score, base_score), needed, digits = "random encoder", _probed(own.run), 1.0, 3
+        else:
+            base, settings = AGENTS[agent]
+            own, needed, digits = _train(agent, settings), 0.7, 0
+            score, base_score = own.score, _train(base, settings).score
+        first, last = own.losses[0], np.mean(own.losses[-3:])
+        passes = "yes" if score > needed * base_score and last < first else "no"
         print(
-            f"| {agent} | {score:.0f} | {base} | {base_score:.0f} | {share} | {loss} | "
-            f"{log[-1]['seconds']:.0f} | {passes} |",
+            f"| {agent} | {score:.{digits}f} | {base} | {base_score:.{digits}f} | "
+            f"{score / base_score:.0%} | {first:.3g} to {last:.3g} | "
+            f"{own.seconds:.0f} | {passes} |",
             flush=True,
         )
 

@@ -17,6 +17,7 @@ _EXPORTS = {
     "Policy": "core.policy",
     "Shift": "envs",
     "Task": "envs",
+    "bench": "study.bench",
     "bounds": "study.measuring",
     "download_assets": "shifts.download",
     "evaluate": "study.measuring",

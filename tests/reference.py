@@ -44,9 +44,8 @@ def mlp(p, x):
 
 
 def first_layer(p, images):
-    frames = np.split(
-        images - 0.5, 9 // p["encoder"]["kernel0"].shape[2], axis=-1
-    )  # Three for SimGRL.
+    count = images.shape[-1] // p["encoder"]["kernel0"].shape[2]  # Three for SimGRL.
+    frames = np.split(images - 0.5, count, axis=-1)
     return np.concatenate(
         [relu(convolve(p["encoder"], 0, frame, STRIDES[0])) for frame in frames], axis=-1
     )

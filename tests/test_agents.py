@@ -8,6 +8,7 @@ from batches import random_batch
 
 import jaxgap
 from jaxgap.agents import build
+from jaxgap.core.runtime import program
 from jaxgap.core.settings import resolve
 from jaxgap.nets.encoders import ConvEncoder, Layer
 
@@ -62,6 +63,21 @@ def test_actor_targets_and_auxiliary_loss_wait_for_even_steps():
         and np.isnan([metrics["actor_loss"], metrics["auxiliary_loss"]]).all()
     )
     chex.assert_trees_all_equal(state.target, after.target)
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_an_update_that_leaves_waiting_parts_out_equals_the_plain_one(step):
+    agent, state, batch = setup("pad")
+    plain, expected = jax.jit(agent.update)(state, batch, KEY, step)
+    lean, metrics = program(agent.update, static_argnums=4)(
+        state, batch, KEY, step, agent.due(step)
+    )
+    chex.assert_trees_all_close(lean.optimizers, plain.optimizers, rtol=1e-3, atol=1e-6)
+    chex.assert_trees_all_close(lean.target, plain.target, atol=1e-4)
+    chex.assert_trees_all_close(
+        metrics, {k: v for k, v in expected.items() if not np.isnan(v)}, rtol=1e-4
+    )
+    assert ("auxiliary_loss" in metrics) == (step == 0)
 
 
 def test_drq_takes_k_and_m_independent_views():

@@ -4,6 +4,7 @@ import csv
 import re
 
 import av
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -93,6 +94,12 @@ assert "jax" not in sys.modules and "numpy" not in sys.modules
         ("bounds --policy=linear-regulator --shifts=synth_video_hard --out=x", "images"),
         ("bounds --policy=linear-regulator --set=switch_points=0 --out=x", "between 1 and"),
         ("render --task=walker-walk --out=x.jpg", ".png, .gif or .mp4"),
+        ("render --task=walker-walk --augmentations=all --out=x.gif", "is a still"),
+        ("render --task=walker-walk --augmentations=cutuot --out=x.png", "Did you mean cutout"),
+        ("train --task=walker-walk --agent=drq --augmentation=shift+flop --out=x", "mean flip"),
+        ("bench --parts=update", "Did you mean updates"),
+        ("bench --agents=dqr --out=x.csv", "Did you mean drq"),
+        ("bench --set=environments=1e6", "between 1 and 16,384"),
         ("import . --out=x", "not a DMC-GB run"),
         ("report .", "not a folder of jaxgap's"),
         ("list task agents", "Name one list"),
@@ -244,3 +251,40 @@ def test_render_writes_each_format_and_overwrites_none(tmp_path):
         assert sum(1 for _ in container.decode(video=0)) == 125
     with pytest.raises(SystemExit):
         main([*command, "--out=a.png"])
+
+
+def test_render_draws_a_contact_sheet(tmp_path):
+    recipes = "identity,grayscale,crop+overlay@0.5,cutout|flip"
+    main(
+        [
+            "render",
+            "--task=walker-walk",
+            f"--augmentations={recipes}",
+            "--set=image_size=24",
+            "--out=sheet.png",
+        ]
+    )
+    sheet = np.asarray(Image.open(tmp_path / "sheet.png"), int)
+    width = sheet.shape[1] // 3
+    plain, grey = (sheet[20:44, left + 6 : left + 30] for left in (0, width))
+    assert sheet.shape[0] == 2 * (24 + 24) and np.ptp(plain, axis=-1).any()
+    np.testing.assert_allclose(
+        grey, (plain @ [0.299, 0.587, 0.114])[..., None].repeat(3, -1), atol=0.51
+    )
+
+
+def test_bench_times_every_part_and_writes_its_rows(tmp_path, capsys):
+    flags = "--parts=all --preset=smoke --agents=drq --shifts=offset:0.1 --augmentations=crop,flip"
+    main(["bench", *flags.split(), "--set=seconds=0", "--set=environments=2", "--out=times.csv"])
+    rows = table(tmp_path / "times.csv")
+    assert [(row["part"], row["name"], row["unit"]) for row in rows] == [
+        ("updates", "drq", "ms"),
+        ("steps", "offset:0.1", "steps/s"),
+        ("augmentations", "crop", "ms"),
+        ("augmentations", "flip", "ms"),
+        ("training", "drq", "frames/s"),
+        ("evaluation", "drq", "s"),
+    ]
+    assert (
+        all(float(row["value"]) > 0 for row in rows) and "2 environments" in capsys.readouterr().out
+    )

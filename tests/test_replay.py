@@ -1,6 +1,7 @@
 """Replay against a plain list of episodes, and what the collector puts into it."""
 
 import collections
+import functools
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from jaxgap.core.policy import UniformPolicy
 from jaxgap.training import replay
 from jaxgap.training.collector import Collector
 
+BLIND = UniformPolicy(observes="pixels", frame_stack=3)
 add, sample = jax.jit(replay.add), jax.jit(replay.sample, static_argnums=(2, 3, 4, 5))
 
 
@@ -58,14 +60,62 @@ def test_samples_are_those_of_a_plain_list_of_episodes(seed, capacity, n_step):
     assert max(counts.values()) < 2 * 8000 / len(counts)
 
 
+def counting(rows, capacity, prioritized=False):
+    """Two environments whose episodes have five steps. A frame holds its entry's number."""
+    data = [
+        replay.Row(
+            np.uint8(ids)[:, None, None, None].repeat(3, -1),
+            np.float32(ids)[:, None],
+            np.float32(ids),
+            np.full(2, row % 6, np.int32),
+            np.array([row % 6 == 5, False]),
+        )
+        for row, ids in enumerate(np.arange(2 * rows).reshape(rows, 2))
+    ]
+    return functools.reduce(add, data, replay.empty(data[0], capacity, prioritized))
+
+
+def test_a_window_stays_in_its_episode_and_repeats_its_last_step():
+    windows = jax.device_get(
+        replay.sample_sequences(counting(21, 12), jax.random.key(0), 300, 2, 4, 0.9)
+    )
+    firsts = set()
+    for obs, action, reward, discount, valid in zip(*windows, strict=True):
+        row, env = divmod(int(obs[0, 0, 0, -1]), 2)
+        rows = np.minimum(row + np.arange(4), min(row // 6 * 6 + 5, 20))
+        assert valid.tolist() == (rows == row + np.arange(4)).tolist() and valid[1]
+        assert obs[:, 0, 0, -1].tolist() == (2 * rows + env).tolist()
+        assert obs[:, 0, 0, 0].tolist() == (2 * (rows - (rows % 6 > 0)) + env).tolist()
+        assert action[:, 0].tolist() == reward.tolist() == (2 * rows[1:] + env).tolist()
+        np.testing.assert_allclose(discount, 0.9 * ((rows[1:] % 6 < 5) | (env == 1)))
+        firsts.add(row)
+    assert firsts == {10, 12, 13, 14, 15, 16, 18, 19}
+
+
+def test_entries_are_drawn_in_proportion_to_their_priority():
+    buffer = counting(9, 8, prioritized=True)
+    window = replay.Window(np.array([[8], [4], [5]]), np.array([[1], [0], [0]]), None)
+    buffer = buffer._replace(
+        priority=replay.reprioritized(buffer, window, np.float32([4, 0, np.nan]))
+    )
+    batch = sample(buffer, jax.random.key(0), 20_000, 1, 1, 0.9)
+    weights = dict.fromkeys([4, 5, 6, 7, 9, 10, 11, 14, 15, 16], 1) | {17: 4}
+    counts = collections.Counter(np.asarray(batch.reward, int).tolist())
+    assert {k: n / 20_000 for k, n in counts.items()} == pytest.approx(
+        {k: w / 14 for k, w in weights.items()}, abs=0.01
+    )
+    assert batch.priority.tolist() == [weights[k] for k in np.asarray(batch.reward, int).tolist()]
+    assert float(replay.recent_reward(buffer, 2)) == 15.5
+
+
 @pytest.fixture(scope="module")
 def collector():
-    return Collector(jaxgap.make("walker-walk", 24, episode_frames=12), jax.random.key(0), 2, 3)
+    return Collector(jaxgap.make("walker-walk", 24, episode_frames=12), jax.random.key(0), 2)
 
 
 def test_episodes_keep_their_last_frame_and_replay_from_their_keys(collector):
-    env, policy = collector.env, UniformPolicy()
-    now, row = collector.start()
+    env, policy = collector.env, BLIND
+    now, row = collector.start(policy)
     rows, returns = [row], []
     for _ in range(19):
         now, row, tally = collector.advance(now, policy, explore=False)
@@ -83,10 +133,10 @@ def test_episodes_keep_their_last_frame_and_replay_from_their_keys(collector):
 
 
 def test_a_broken_simulation_is_restarted_and_counted(collector):
-    now, _ = collector.start()
+    now, _ = collector.start(BLIND)
     poisoned = now._replace(state=now.state.replace(qvel=now.state.qvel.at[0, 0].set(np.nan)))
     (_, healthy, _), (after, row, tally) = (
-        collector.advance(s, UniformPolicy(), True) for s in (now, poisoned)
+        collector.advance(s, BLIND, True) for s in (now, poisoned)
     )
     assert (tally.steps, tally.broken, row.t.tolist()) == (1, 1, [0, 1])
     assert all(np.isfinite(x).all() for x in jax.tree.leaves((after, row)))

@@ -165,6 +165,10 @@ def test_a_run_of_format_1_opens_reports_and_resumes(tmp_path):
     jaxgap.report(folder)
     assert table(folder / "results.csv") == stored
     settings = Folder(folder).record()["settings"] | {"frames": 320, "bounds": False}
+    with pytest.raises(
+        jaxgap.JaxgapError, match="mixreg=0.0, not 0.2"
+    ):  # Its record has no mixreg.
+        jaxgap.train(out=folder, mixreg=0.2, **settings)
     jaxgap.train(out=folder, progress=False, **settings)
     assert table(folder / "results.csv")[: len(stored)] == stored
     assert outcome(folder)[1][: len(outcome(FIXTURE)[1])] == outcome(FIXTURE)[1]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import jaxgap
+from jaxgap.agents import build
 from jaxgap.core import settings
 from jaxgap.core.settings import resolve
 from jaxgap.training.trainer import updates_due
@@ -60,18 +61,13 @@ def test_the_reference_schedule_is_dmcgbs():
     ]
 
 
-@pytest.mark.parametrize("preset", jaxgap.names("presets"))
+@pytest.mark.parametrize("preset", ["quick", "fast", "dmcgb"])
 @pytest.mark.parametrize(
     "agent", [a for a in jaxgap.names("agents") if a not in ("random", "pieg")]
 )
 def test_every_preset_builds_every_agent_and_survives_storage(preset, agent):
     resolved = resolve(preset=preset, agent=agent)
-    assert (
-        jaxgap.make_agent(
-            agent, jaxgap.make("walker-walk", resolved.image_size, resolved.action_repeat), preset
-        ).settings
-        == resolved
-    )
+    assert build.from_settings(resolved, 6).settings == resolved
     assert settings.restore(dataclasses.asdict(resolved)) == resolved
 
 

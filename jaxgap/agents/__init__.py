@@ -1,27 +1,37 @@
 """Learners, each written once, and the methods built on them."""
 
+from jaxgap.agents.batch import Batch, Windows
+from jaxgap.agents.context import Context
 from jaxgap.agents.ddpg import Ddpg
 from jaxgap.agents.method import (
+    Adapter,
     Auxiliary,
-    Batch,
-    Context,
     Method,
+    Reward,
+    Stage,
     View,
     Views,
     split_views,
     weak_views,
 )
 from jaxgap.agents.sac import Sac
+from jaxgap.agents.selectors import Feedback, Selector
 
 __all__ = [
+    "Adapter",
     "Auxiliary",
     "Batch",
     "Context",
     "Ddpg",
+    "Feedback",
     "Method",
+    "Reward",
     "Sac",
+    "Selector",
+    "Stage",
     "View",
     "Views",
+    "Windows",
     "split_views",
     "weak_views",
 ]

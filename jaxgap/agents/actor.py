@@ -50,17 +50,21 @@ class ActorPolicy(Policy):
         """`conv` is the encoder's output; `projection` is the actor's vector after its tanh."""
         if level not in (None, *self.levels):
             raise unknown("level", str(level), self.levels)
-        expected = self.image_size, self.image_size, 3 * self.frame_stack
+        size, expected = self.networks.state_size, (self.image_size, self.image_size, 3)
+        expected = (size * self.frame_stack,) if size else (*expected[:2], 3 * self.frame_stack)  # type: ignore[assignment]
         if obs.shape != expected:
             raise JaxgapError(f"The policy observes stacks of shape {expected}, not {obs.shape}.")
-        x = self.networks.convolve(self.params, obs[None] * (1 / 255))[0][0]
+        x = self.networks.convolve(self.params, obs[None] * (1 if size else 1 / 255))[0][0]
         if level != "conv":
-            x = self.networks.narrow(self.params, x)
+            x = self.narrow(x)
         return (
             x.astype(jnp.float32)
             if level in ("conv", "neck")
             else self.networks.act(self.params, x, "project")
         )
+
+    def narrow(self, convolved: jax.Array) -> jax.Array:
+        return self.networks.narrow(self.params, convolved)
 
     def head(self, features: jax.Array) -> jax.Array:
         return jnp.tanh(self.networks.act(self.params, features, "head")[0])
@@ -76,7 +80,12 @@ class ActorPolicy(Policy):
 
     def certified_constants(self, radius: float | None = None) -> dict[str, float]:
         nets = self.networks
-        if self.stochastic or nets.neck is not None or not isinstance(nets.encoder, ConvEncoder):
+        if (
+            self.stochastic
+            or nets.neck
+            or nets.adapter
+            or not isinstance(nets.encoder, ConvEncoder)
+        ):
             return {}
         shape = nets.input_size, nets.input_size, 3 * self.frame_stack
         return certify.actor_constants(

@@ -1,40 +1,32 @@
-"""What the off-policy actor-critics share: twin critics, targets, views and an auxiliary loss."""
+"""What the off-policy actor-critics share: twin critics, targets, and the order of an update."""
 
-import dataclasses
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+import functools
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from jaxgap.agents import outside, pretrained
+from jaxgap import augment
+from jaxgap.agents import recurrent
 from jaxgap.agents.actor import ActorPolicy
 from jaxgap.agents.adaptive import AdaptivePolicy
+from jaxgap.agents.batch import Batch
+from jaxgap.agents.context import Context
 from jaxgap.agents.descent import Descent, flat, replaced
-from jaxgap.agents.method import Batch, Context, Method, View, Views
+from jaxgap.agents.due import Due, when
+from jaxgap.agents.learner import Learner, LearnerState, Metrics
+from jaxgap.agents.method import View, Views
 from jaxgap.agents.networks import Networks, Params
-from jaxgap.core.settings import Settings
-
-Metrics = dict[str, jax.Array]
-
-
-class LearnerState(NamedTuple):
-    """Named parameters, moving averages of some of them, and each loss's Adam state."""
-
-    params: Params
-    target: Params
-    optimizers: dict[str, Any]
+from jaxgap.core.errors import JaxgapError
+from jaxgap.core.runtime import stream
+from jaxgap.nets.encoders import Hook
 
 
-@dataclasses.dataclass(frozen=True)
-class ActorCritic:
+class ActorCritic(Learner):
     """Pure `init`, `act` and `update`. A subclass says how actions are drawn."""
 
-    settings: Settings
-    method: Method
-    action_size: int
     gaussian: ClassVar[bool]
 
     def own_params(self) -> Params:
@@ -53,98 +45,110 @@ class ActorCritic:
         """Moves the subclass's scalars, given the actor's mean `bonus`."""
         raise NotImplementedError
 
-    @property
+    @functools.cached_property
     def networks(self) -> Networks:
-        return Networks.create(
-            self.settings, self.action_size, self.gaussian, self.settings.precision
-        )
+        return self._networks(self.settings.precision)
 
     @property
-    def descents(self) -> dict[str, Descent]:
-        settings, auxiliary = self.settings, self.method.auxiliary
+    def own_descents(self) -> dict[str, Descent]:
+        settings = self.settings
         adam, trains = optax.adam(settings.learning_rate), ("encoder", "neck", "critic")
         actor = optax.adam(settings.actor_learning_rate or settings.learning_rate)
-        found = {"critic": Descent(adam, trains), "actor": Descent(actor, ("actor",))}
-        if auxiliary is not None:
-            found["auxiliary"] = Descent(
-                optax.adam(settings.auxiliary_learning_rate), (*auxiliary.trains, "auxiliary")
-            )
-        frozen = {"encoder"} if settings.freeze_encoder else set()
-        return {
-            loss: d._replace(trains=tuple(p for p in d.trains if p not in frozen))
-            for loss, d in found.items()
-        }
+        return {"critic": Descent(adam, trains), "actor": Descent(actor, ("actor",))}
 
-    def init(self, key: jax.Array) -> LearnerState:
-        return self._init(key, pretrained.weights(self.settings, self.networks.encoder))
+    def own_state(self, key: jax.Array) -> tuple[Params, tuple[str, ...]]:
+        settings = self.settings
+        params = self._networks(settings.precision, True).init(key, settings.frame_stack)
+        averaged = ("critic", "encoder", "neck") if settings.target_encoder else ("critic",)
+        return params | self.own_params(), averaged
 
-    def shapes(self) -> LearnerState:
-        """The state's shapes, without reading any pretrained weights."""
-        return jax.eval_shape(lambda: self._init(jax.random.key(0), {}))
-
-    def policy(self, params: Params, training: bool = False) -> ActorPolicy:
+    def policy(self, params: Params, training: bool = False, adapted: bool = False) -> ActorPolicy:
         """The policy of `state.params`. For evaluation it is deterministic, and always float32."""
         settings, auxiliary = self.settings, self.method.auxiliary
-        nets = Networks.create(
-            settings, self.action_size, self.gaussian, settings.precision if training else "float32"
-        )
-        kept = ["encoder", "statistics", "neck", "actor"]
+        nets = self._networks(settings.precision if training else "float32", adapted)
+        kept = ["adapter", "encoder", "statistics", "neck", "actor"]
         kept += (
             list(self.own_params())
             if training
             else ["auxiliary"] * bool(auxiliary and auxiliary.at_test_time)
         )
-        return ActorPolicy(
+        return (recurrent.RecurrentPolicy if self.method.recurrent else ActorPolicy)(
             {name: params[name] for name in kept if name in params},
             nets.with_running_statistics() if training or settings.running_statistics else nets,
             stochastic=training,
             image_size=settings.image_size,
             action_repeat=settings.action_repeat,
             frame_stack=settings.frame_stack,
+            observes=settings.observes,
             task=settings.task,
         )
 
     def variants(self, params: Params) -> dict[str, ActorPolicy]:
         """The policies to report, by the name that results give them. The first is the default."""
-        policy, auxiliary = self.policy(params), self.method.auxiliary
-        if auxiliary is None or not auxiliary.at_test_time:
-            return {"running-statistics" if self.settings.running_statistics else "default": policy}
-        return {"not-adapted": policy, "adapted": AdaptivePolicy(**vars(policy), learner=self)}
+        policy, auxiliary, adapter = self.policy(params), self.method.auxiliary, self.method.adapter
+        if adapter and adapter.optional:
+            return {"not-adapted": policy, "adapted": self.policy(params, adapted=True)}
+        if auxiliary and auxiliary.at_test_time:
+            return {"not-adapted": policy, "adapted": AdaptivePolicy(**vars(policy), learner=self)}
+        return {"running-statistics" if self.settings.running_statistics else "default": policy}
 
     def act(self, state: LearnerState, obs: jax.Array, key: jax.Array | None = None) -> jax.Array:
         """The action for one observation: sampled if there is a `key`, otherwise the mean."""
+        if self.method.recurrent:
+            raise JaxgapError(f"{self.settings.agent} has memory. Use policy(state.params).step.")
         noise = None if key is None else jax.random.normal(key, (self.action_size,))
         return self.policy(state.params, training=key is not None).step((), obs, noise)[1]
 
-    def context(self, state: LearnerState, batch: Batch) -> Context:
-        pool = outside.pool(self.settings) if batch.outside is None else batch.outside
-        return Context(
-            self.settings, self.networks, state.params, state.params | state.target, pool
-        )
-
     def update(
-        self, state: LearnerState, batch: Batch, key: jax.Array, step: ArrayLike = 0
+        self,
+        state: LearnerState,
+        batch: Batch,
+        key: jax.Array,
+        step: Any = 0,
+        due: Due | None = None,
     ) -> tuple[LearnerState, Metrics]:
-        """Steps the critic, the actor and the targets, then the auxiliary loss.
+        """Steps the critic, the actor and the targets, the auxiliary loss, then the selector.
 
-        The last two wait until `actor_every` and `auxiliary_every` divide `step`; until then their
-        metrics are NaN.
+        Each waits for a `step` that its period divides; until then its metrics are NaN. A `due`
+        from `self.due(step)`, as a static argument, leaves the waiting parts out altogether.
         """
+        due = due or self.due(step)
         view_key, target_key, actor_key, auxiliary_key = jax.random.split(key, 4)
-        views = self.method.views(view_key, batch, self.context(state, batch))
-        target = self.td_target(state, batch, views.target, target_key)
-        statistics = self._statistics(state.params, views)
-        state, (metrics, features) = self.descend(
-            "critic", state, lambda p: self.critic_loss(p, views.critic, batch.action, target)
-        )
-        state = state._replace(params=state.params | statistics)
-        known = {id(view.images): f for view, f in zip(views.critic, features, strict=True)}
+        context = self.context(state, batch, step)._replace(first_stage=due.first_stage)
+        batch = recurrent.flattened(batch) if self.method.recurrent else batch
+        views = self.method.views(view_key, batch, context)
+        known: dict[int, jax.Array] = {}
+
+        def critic_step(state: LearnerState) -> tuple[LearnerState, Metrics]:
+            seen, report = batch, {}
+            if self.method.reward is not None:
+                reward, memory = self.method.reward.change(
+                    stream(key, "reward"), batch, views, context
+                )
+                seen, report["reward_change"] = (
+                    batch._replace(reward=reward),
+                    (reward - batch.reward).mean(),
+                )
+                state = state._replace(memory=state.memory | {"reward": memory})
+            target = self.td_target(state, seen, views.target, target_key)
+            fitted, action, target = self._mixed(key, views.critic, batch.action, target)
+            statistics = self._statistics(state.params, views)
+            state, (metrics, features) = self.descend(
+                "critic", state, lambda p: self.critic_loss(p, fitted, action, target, key)
+            )
+            if due.critic is True and self.settings.feature_augmentation == "identity":
+                for view, own, found in zip(views.critic, fitted, features, strict=True):
+                    known.update({id(view.images): found} if own is view else {})
+            if self.method.priority is not None:
+                report["priority"] = self.method.priority(batch, views)
+            return state._replace(params=state.params | statistics), metrics | report
 
         def actor_step(state: LearnerState) -> tuple[LearnerState, Metrics]:
+            reuse = self.settings.reuse_features
             seen = [
                 known[id(view.images)]
-                if self.settings.reuse_features and id(view.images) in known
-                else self.networks.encode(state.params, view.images)
+                if reuse and id(view.images) in known
+                else self.networks.encode((context if reuse else state).params, view.images)
                 for view in views.actor
             ]
             state, (loss, bonus) = self.descend(
@@ -153,16 +157,19 @@ class ActorCritic:
             state, report = self.after_actor(state, bonus, step)
             return state._replace(target=self._averaged(state)), report | {"actor_loss": loss}
 
-        state, report = _every(self.settings.actor_every, step, actor_step, state)
-        if self.method.auxiliary is not None:
-            state, extra = _every(
-                self.settings.auxiliary_every,
-                step,
-                lambda s: self._auxiliary_step(s, batch, views, auxiliary_key),
-                state,
-            )
-            report |= extra
-        return state, metrics | report
+        # An auxiliary loss that comes second starts with averages equal to what was learned.
+        waits = not self.method.stages[0].auxiliary and due.first_stage
+        metrics: Metrics = {}
+        for flag, move in (
+            (due.critic, critic_step),
+            (due.actor, actor_step),
+            (due.auxiliary, lambda s: self.auxiliary_step(s, batch, views, auxiliary_key, context)),
+            (waits, lambda s: (self.follow(s, 1.0), {})),
+            (due.selector, lambda s: self.selector_step(s, batch, stream(key, "select"), context)),
+        ):
+            state, report = when(flag, move, state)
+            metrics |= report
+        return state, metrics
 
     def td_target(
         self, state: LearnerState, batch: Batch, views: tuple[View, ...], key: jax.Array
@@ -180,17 +187,26 @@ class ActorCritic:
         return batch.reward + batch.discount * value
 
     def critic_loss(
-        self, params: Params, views: tuple[View, ...], action: jax.Array, target: jax.Array
+        self,
+        params: Params,
+        views: tuple[View, ...],
+        action: jax.Array,
+        target: jax.Array,
+        key: jax.Array,
     ) -> tuple[jax.Array, tuple[Metrics, list[jax.Array]]]:
         """The weighted squared errors of both heads. Also returns each view's features."""
-        features = [self.networks.encode(params, view.images) for view in views]
+        change, features = augment.parse(self.settings.feature_augmentation), []
+        for index, view in enumerate(views):
+            own = jax.random.fold_in(stream(key, "features"), index)
+            hook = Hook(self.settings.feature_layer, functools.partial(change, own))
+            features.append(self.networks.encode(params, view.images, hook))
         q = self.networks.q(
             params, jnp.concatenate(features), jnp.concatenate([action] * len(views))
         )
         q, loss = q.reshape(2, len(views), -1), jnp.float32(0)
         for index, view in enumerate(views):
             errors = q[:, index] - (target if view.anchor is None else q[:, view.anchor])
-            loss += view.weight * (errors**2).sum(0).mean()
+            loss += (view.weight * (errors**2).sum(0)).mean()
         return loss, ({"critic_loss": loss, "q": q[:, 0].mean()}, features)
 
     def actor_loss(
@@ -201,31 +217,32 @@ class ActorCritic:
         for index, view in enumerate(views):
             action, bonus = self.sample(params, features[index], jax.random.fold_in(key, index))
             scored = features[index if view.anchor is None else view.anchor]
-            loss -= view.weight * (self.networks.q(params, scored, action).min(0) + bonus).mean()
-            total += view.weight * bonus.mean()
+            loss -= (view.weight * (self.networks.q(params, scored, action).min(0) + bonus)).mean()
+            total += (view.weight * bonus).mean()
         return loss, (loss, total)
 
-    def descend(self, name: str, state: LearnerState, loss: Any) -> tuple[LearnerState, Any]:
-        params, memory, extras = self.descents[name].step(
-            loss, state.params, state.optimizers[name]
-        )
-        return LearnerState(params, state.target, state.optimizers | {name: memory}), extras
+    def main_loss(self, key: jax.Array, batch: Batch, context: Context) -> jax.Array:
+        view_key, target_key = jax.random.split(key)
+        views = self.method.views(view_key, batch, context)
+        state = LearnerState(context.params, context.target, {})
+        target = jax.lax.stop_gradient(self.td_target(state, batch, views.target, target_key))
+        return self.critic_loss(context.params, views.critic, batch.action, target, key)[0]
 
-    def _init(self, key: jax.Array, weights: Params) -> LearnerState:
-        settings, auxiliary = self.settings, self.method.auxiliary
-        network_key, auxiliary_key = jax.random.split(key)
-        params = self.networks.init(network_key, settings.frame_stack) | self.own_params()
-        params |= pretrained.fitted(weights, params, settings)
-        averaged = ("critic", "encoder", "neck") if settings.target_encoder else ("critic",)
-        target = {name: params[name] for name in averaged if name in params}
-        if auxiliary is not None:
-            params["auxiliary"] = auxiliary.init(
-                auxiliary_key, Context(settings, self.networks, params, params)
-            )
-            if auxiliary.averaged:
-                target["auxiliary"] = self.descents["auxiliary"].moved(params)
-        optimizers = {loss: descent.init(params) for loss, descent in self.descents.items()}
-        return LearnerState(params, jax.tree.map(jnp.copy, target), optimizers)
+    def _networks(self, precision: str, adapted: bool = False) -> Networks:
+        kind = recurrent.RecurrentNetworks if self.method.recurrent else Networks
+        adapter = self.method.adapter
+        module = adapter.module if adapter and (adapted or not adapter.optional) else None
+        return kind.create(self.settings, self.action_size, self.gaussian, precision, module)
+
+    def _mixed(
+        self, key: jax.Array, views: tuple[View, ...], action: jax.Array, target: jax.Array
+    ) -> tuple[tuple[View, ...], jax.Array, jax.Array]:
+        """MixReg, if it is on: blended views and targets, with the heavier sample's action."""
+        if not self.settings.mixreg:
+            return views, action, target
+        mixture = augment.mixreg(stream(key, "mixreg"), len(action), self.settings.mixreg)
+        blended = tuple(view._replace(images=mixture.blend(view.images)) for view in views)
+        return blended, mixture.heavier(action), mixture.blend(target)
 
     def _statistics(self, params: Params, views: Views) -> Params:
         """The encoder's running statistics after one pass per view."""
@@ -243,35 +260,3 @@ class ActorCritic:
                 tau = settings.critic_tau if path.startswith("critic.q") else settings.encoder_tau
                 changes[path] = old + tau * (online[path] - old)
         return replaced(state.target, changes)
-
-    def _auxiliary_step(
-        self, state: LearnerState, batch: Batch, views: Views, key: jax.Array
-    ) -> tuple[LearnerState, Metrics]:
-        auxiliary, context = self.method.auxiliary, self.context(state, batch)
-        assert auxiliary is not None
-        if auxiliary.averaged:
-            context = context._replace(target=replaced(state.params, state.target["auxiliary"]))
-        state, loss = self.descend(
-            "auxiliary",
-            state,
-            lambda p: (auxiliary.loss(key, batch, views, context._replace(params=p)),) * 2,
-        )
-        if auxiliary.averaged:
-            online = self.descents["auxiliary"].moved(state.params)
-            followed = optax.incremental_update(
-                online, state.target["auxiliary"], self.settings.auxiliary_tau
-            )
-            state = state._replace(target=state.target | {"auxiliary": followed})
-        return state, {"auxiliary_loss": loss}
-
-
-def _every(
-    period: int, step: ArrayLike, move: Callable[[LearnerState], Any], state: LearnerState
-) -> Any:
-    """`move(state)` if `period` divides `step`; otherwise the state, with NaN for each metric."""
-    if period == 1:
-        return move(state)
-    skipped = dict.fromkeys(jax.eval_shape(move, state)[1], jnp.float32(jnp.nan))
-    return jax.lax.cond(
-        jnp.asarray(step) % period == 0, move, lambda state: (state, skipped), state
-    )

@@ -1,33 +1,40 @@
 """From a name and settings to an agent."""
 
+from pathlib import Path
 from typing import Any
 
 import jax
 
-from jaxgap.agents import outside
+from jaxgap import augment
 from jaxgap.core import registry
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.settings import Settings, resolve
 from jaxgap.envs import Env
 
 
-def from_settings(settings: Settings, action_size: int) -> Any:
+def from_settings(settings: Settings, action_size: int, assets: str | Path | None = None) -> Any:
     """The method's learner. Settings that its networks cannot take are refused here."""
     method = registry.find("agent", settings.agent).load()
     if method.learner is None:
         raise JaxgapError(
             f"The agent {settings.agent} learns nothing. Use load_policy({settings.agent!r})."
         )
-    agent = method.learner(settings, method, action_size)
+    agent = method.learner(settings, method, action_size, assets)
     agent.shapes()
     return agent
 
 
-def for_training(settings: Settings, action_size: int) -> Any:
-    """`from_settings`, once its pretrained weights and overlay images have been read too."""
-    agent = from_settings(settings, action_size)
-    jax.eval_shape(agent.init, jax.random.key(0))
-    outside.pool(settings)
+def for_training(settings: Settings, action_size: int, assets: str | Path | None = None) -> Any:
+    """`from_settings`, once its weights and images have been read, and its augmentations tried."""
+    agent = from_settings(settings, action_size, assets)
+
+    def rehearse(key: jax.Array, supplies: dict[str, Any]) -> None:
+        batch = agent.blank_batch()._replace(**supplies)
+        context = agent.context(agent.init(key), batch)
+        context.strong(key, context.weak(key, batch.obs))
+        augment.parse(settings.feature_augmentation)(key, context.networks.blank(1))
+
+    jax.eval_shape(rehearse, jax.random.key(0), agent.supplies())
     return agent
 
 

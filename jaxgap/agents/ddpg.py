@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxgap.agents.actor import perturb
-from jaxgap.agents.actor_critic import ActorCritic, LearnerState, Metrics
+from jaxgap.agents.actor_critic import ActorCritic
+from jaxgap.agents.learner import LearnerState, Metrics
 from jaxgap.agents.networks import Params
 
 _FIRST, _LAST, _CLIP = 1.0, 0.1, 0.3
@@ -18,9 +19,9 @@ class Ddpg(ActorCritic):
         return {"noise_scale": self.noise_scale(self.settings.warmup_steps)}
 
     def noise_scale(self, step: ArrayLike) -> jax.Array:
-        """σ falls over `noise_steps` agent steps. After the warm-up, `step` counts updates."""
+        """σ falls over `noise_steps` agent steps."""
         s = self.settings
-        agent_step = s.warmup_steps + (jnp.asarray(step) - s.warmup_steps) / s.updates_per_step
+        agent_step = s.agent_step(jnp.asarray(step))
         return jnp.float32(_FIRST + (_LAST - _FIRST) * jnp.clip(agent_step / s.noise_steps, 0, 1))
 
     def sample(

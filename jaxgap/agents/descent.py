@@ -33,6 +33,9 @@ class Descent(NamedTuple):
         prefixes = tuple(f"{path}." for path in self.trains)
         return {path: x for path, x in flat(params).items() if f"{path}.".startswith(prefixes)}
 
+    def without(self, path: str) -> "Descent":
+        return self._replace(trains=tuple(own for own in self.trains if own != path))
+
     def init(self, params: Params) -> Any:
         return self.optimizer.init(self.moved(params))
 

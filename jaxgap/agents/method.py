@@ -1,99 +1,43 @@
-"""What a method is made of: a learner, a rule for views, an auxiliary loss and default settings."""
+"""What a method is made of: a learner, its extension points, and default settings."""
 
 import dataclasses
-import functools
-import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
+import flax.linen as nn
 import jax
 
-from jaxgap.agents.networks import Networks, Params
-from jaxgap.augment import to_float
-from jaxgap.core import registry
+from jaxgap.agents.batch import Batch
+from jaxgap.agents.context import Context
+from jaxgap.agents.networks import Params
 from jaxgap.core.settings import Settings
 
 Layer = Mapping[str, Any]
 
 
-class Batch(NamedTuple):
-    """Transitions over up to `n_step` steps.
-
-    Attributes:
-      obs: uint8 (batch, H, W, 3 * frames).
-      action: (batch, actions).
-      reward: the discounted sum of the rewards between `obs` and `next_obs`.
-      discount: the factor on the value of `next_obs`; zero only after a true termination.
-      next_obs: like `obs`.
-      extra_obs: `auxiliary_batch_size` further observations, drawn independently.
-      outside: the pool of overlay images. By default the agent's own becomes a constant.
-    """
-
-    obs: jax.Array
-    action: jax.Array
-    reward: jax.Array
-    discount: jax.Array
-    next_obs: jax.Array
-    extra_obs: jax.Array | None = None
-    outside: jax.Array | None = None
-
-
 class View(NamedTuple):
-    """Images, uint8 or float in [0, 1], and the weight of their term in a loss.
+    """Images, uint8 or float in [0, 1], and the weight of their term in a loss: one, or one each.
 
     `anchor` is the position of another view of the same loss. In the critic's, this view's Q-values
     are fitted to that one's, not to the target. In the actor's, the critic sees that one.
     """
 
-    images: jax.Array
-    weight: float = 1.0
+    images: Any
+    weight: Any = 1.0
     anchor: int | None = None
 
 
 class Views(NamedTuple):
-    """The views of `obs` for the critic's and the actor's losses, and of `next_obs` for targets."""
+    """The views of `obs` for the critic's and the actor's losses, and of `next_obs` for targets.
+
+    `notes` is whatever else the view rule found, for the method's other functions.
+    """
 
     critic: tuple[View, ...]
     actor: tuple[View, ...]
     target: tuple[View, ...]
-
-
-def _arguments(name: str) -> list[str]:
-    """Those that an augmentation takes after the key and the images."""
-    return list(inspect.signature(registry.find("augmentation", name).load()).parameters)[2:]
-
-
-def uses_outside_images(settings: Settings) -> bool:
-    return any(
-        "outside" in _arguments(name)
-        for name in (settings.augmentation, settings.strong_augmentation)
-    )
-
-
-class Context(NamedTuple):
-    """What a view rule or an auxiliary loss may read. `target` has the moving averages."""
-
-    settings: Settings
-    networks: Networks
-    params: Params
-    target: Params
-    outside: Any = None
-
-    def weak(self, key: jax.Array, images: jax.Array) -> jax.Array:
-        return self._augmentation(self.settings.augmentation)(key, images)
-
-    def strong(self, key: jax.Array, images: jax.Array) -> jax.Array:
-        return self._augmentation(self.settings.strong_augmentation)(key, to_float(images))
-
-    def _augmentation(self, name: str) -> Callable[..., jax.Array]:
-        """A registered augmentation, with each setting `NAME_ARGUMENT` bound to its argument."""
-        known = {"outside": self.outside} | {
-            key.removeprefix(f"{name}_"): value
-            for key, value in vars(self.settings).items()
-            if key.startswith(f"{name}_")
-        }
-        bound = {argument: known[argument] for argument in _arguments(name) if argument in known}
-        return functools.partial(registry.find("augmentation", name).load(), **bound)
+    notes: Any = None
 
 
 def weak_views(key: jax.Array, batch: Batch, context: Context) -> Views:
@@ -106,16 +50,26 @@ def weak_views(key: jax.Array, batch: Batch, context: Context) -> Views:
     )
 
 
-def split_views(key: jax.Array, batch: Batch, context: Context) -> Views:
-    """Gives half of each critic view's weight to a strong augmentation of it, as SVEA does."""
+def split_views(
+    key: jax.Array,
+    batch: Batch,
+    context: Context,
+    strong: Callable[[Context, jax.Array, jax.Array], jax.Array] = Context.strong,
+) -> Views:
+    """Gives half of each critic view's weight to a `strong` change of it, as SVEA does."""
     weak_key, *keys = jax.random.split(key, 1 + context.settings.critic_views)
     weak = weak_views(weak_key, batch, context)
-    strong = (
-        View(context.strong(own, view.images)) for own, view in zip(keys, weak.critic, strict=True)
+    changed = (
+        View(strong(context, own, view.images)) for own, view in zip(keys, weak.critic, strict=True)
     )
     return weak._replace(
-        critic=tuple(view._replace(weight=0.5) for view in (*weak.critic, *strong))
+        critic=tuple(view._replace(weight=0.5) for view in (*weak.critic, *changed))
     )
+
+
+Loss = Callable[[jax.Array, Batch, Views, Context], jax.Array]
+FEATURES = ("encoder", "neck")
+CODE = (*FEATURES, "critic.projection")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,18 +77,50 @@ class Auxiliary:
     """A loss with its own parameters (`params["auxiliary"]`) and its own Adam.
 
     Attributes:
-      init: `(key, context) -> parameters`.
+      init: `(key, context) -> parameters`; None if they are those of its `context.part`s.
       loss: `(key, batch, views, context) -> scalar`.
       trains: what else it may move, as dotted paths into the parameters.
       averaged: whether `target["auxiliary"]` follows all that it trains, at `auxiliary_tau`.
       at_test_time: whether the agent also has a variant that descends it during each episode.
     """
 
-    init: Callable[[jax.Array, Context], Params]
-    loss: Callable[[jax.Array, Batch, Views, Context], jax.Array]
-    trains: tuple[str, ...] = ("encoder", "neck")
+    init: Callable[[jax.Array, Context], Params] | None
+    loss: Loss
+    trains: tuple[str, ...] = FEATURES
     averaged: bool = False
     at_test_time: bool = False
+
+    @classmethod
+    def of(cls, loss: Loss, trains: tuple[str, ...] = FEATURES, averaged: bool = False) -> Self:
+        """A loss whose networks are all `context.part`s."""
+        return cls(None, loss, trains, averaged)
+
+
+class Reward(NamedTuple):
+    """`change(key, batch, views, context)` returns new rewards and the next `context.memory`."""
+
+    change: Callable[[jax.Array, Batch, Views, Context], tuple[jax.Array, Any]]
+    memory: Any = ()
+
+
+class Adapter(NamedTuple):
+    """A network from frames to frames in front of the encoder; only an auxiliary loss trains it.
+
+    With `optional`, the learner never sees through it, and the agent has a variant that does.
+    """
+
+    module: Callable[[Settings, Any], nn.Module]
+    optional: bool = False
+
+
+class Stage(NamedTuple):
+    """Which losses are descended. While the learner's are not, its first stage acts uniformly."""
+
+    learner: bool
+    auxiliary: bool
+
+
+PRETRAINING = Stage(learner=False, auxiliary=True), Stage(learner=True, auxiliary=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,6 +133,13 @@ class Method:
       auxiliary: a further loss, stepped after the others.
       settings: the method's default settings, or a function from the preset's to them.
       task_settings: from the preset's settings and the task's name, its values for that task.
+      reward: changes the sampled rewards.
+      priority: `(batch, views) -> (batch,)`, by which replay draws those transitions from then on.
+      stages: what learns before `stage_frames`, and after. If that is 0, everything always does.
+      adapter: a network in front of the encoder.
+      recurrent: whether actor and critic read a state that is filtered over the episode.
+      data: `(settings, assets) -> arrays`, prepared once and passed as `batch.data`.
+      requires: settings that it cannot work without.
     """
 
     learner: Any
@@ -154,11 +147,24 @@ class Method:
     auxiliary: Auxiliary | None = None
     settings: Layer | Callable[[Layer], Layer] = dataclasses.field(default_factory=dict, hash=False)
     task_settings: Callable[[Layer, str], Layer] = lambda preset, task: {}
+    reward: Reward | None = None
+    priority: Callable[[Batch, Views], jax.Array] | None = None
+    stages: tuple[Stage, Stage] = PRETRAINING
+    adapter: Adapter | None = None
+    recurrent: bool = False
+    data: Callable[[Settings, str | Path | None], Any] | None = None
+    requires: Layer = dataclasses.field(default_factory=dict, hash=False)
 
     def defaults(self, preset: Layer) -> Layer:
-        return self.settings(preset) if callable(self.settings) else self.settings
+        own = self.settings(preset) if callable(self.settings) else self.settings
+        return {**own, **self.requires}
 
 
 def published(preset: Layer) -> bool:
     """Whether a preset asks for each agent's published networks and settings."""
     return preset["preset"] in ("reference", "dmcgb")
+
+
+def sized(preset: Layer, full: Layer, small: Layer | None = None) -> dict[str, Any]:
+    """`full` where the published settings are asked for, otherwise `small`."""
+    return dict(full if published(preset) else small or {})

@@ -7,10 +7,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxgap.augment import center_crop, to_float
+from jaxgap.augment import to_float
+from jaxgap.augment.geometric import centered
 from jaxgap.core import registry
-from jaxgap.core.runtime import compute_dtype
+from jaxgap.core.errors import JaxgapError
+from jaxgap.core.runtime import compute_dtype, once, stream
 from jaxgap.core.settings import Settings
+from jaxgap.nets.encoders import ConvEncoder, Hook, join_frames, split_frames
 from jaxgap.nets.heads import Actor, Projection, TwinCritic
 from jaxgap.nets.parts import guided_relu
 
@@ -24,10 +27,10 @@ def _with(module: Any, **options: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Networks:
-    """Parameters are `encoder`, `actor`, `critic`, and sometimes `neck` and `statistics`.
+    """Parameters are `encoder`, `actor`, `critic`, and sometimes `neck`, `statistics`, `adapter`.
 
     The neck is a linear layer and LayerNorm that actor and critic share above the encoder. The
-    statistics are the encoder's `batch_stats`.
+    statistics are the encoder's `batch_stats`. With a `state_size`, the inputs are vectors.
     """
 
     encoder: nn.Module
@@ -36,14 +39,29 @@ class Networks:
     critic: TwinCritic
     input_size: int
     dtype: Any
+    adapter: nn.Module | None = None
+    state_size: int = 0
 
     @classmethod
-    def create(cls, settings: Settings, action_size: int, gaussian: bool, precision: str) -> Self:
+    def create(
+        cls,
+        settings: Settings,
+        action_size: int,
+        gaussian: bool,
+        precision: str,
+        adapter: Any = None,
+    ) -> Self:
         dtype, sizes = compute_dtype(precision), (settings.feature_size, settings.hidden_size)
         encoder = registry.find("encoder", settings.encoder).load()(dtype=dtype)
+        depth = len(getattr(encoder, "layers", ())) if isinstance(encoder, ConvEncoder) else 0
+        if settings.feature_layer > depth:
+            raise JaxgapError(f"With encoder={settings.encoder}, feature_layer is at most {depth}.")
         neck = Projection(settings.neck_size, dtype, squash=False) if settings.neck_size else None
         actor, critic = Actor(*sizes, action_size, gaussian, dtype), TwinCritic(*sizes, dtype)
-        return cls(encoder, neck, actor, critic, settings.input_size, dtype)
+        front = adapter and adapter(settings, dtype)
+        return cls(
+            encoder, neck, actor, critic, settings.input_size, dtype, front, settings.state_size
+        )
 
     def with_running_statistics(self) -> Self:
         """The encoder normalises by its running statistics, not by the batch's own."""
@@ -57,6 +75,8 @@ class Networks:
         return dataclasses.replace(self, encoder=encoder, critic=critic)
 
     def blank(self, frame_stack: int) -> jax.Array:
+        if self.state_size:
+            return jnp.zeros((1, self.state_size * frame_stack))
         return jnp.zeros((1, self.input_size, self.input_size, 3 * frame_stack))
 
     def init(self, key: jax.Array, frame_stack: int) -> Params:
@@ -65,21 +85,39 @@ class Networks:
         params = {"encoder": variables.get("params", {})}
         if "batch_stats" in variables:
             params["statistics"] = variables["batch_stats"]
+        if self.adapter is not None:
+            params["adapter"] = self.adapter.init(stream(key, "adapter"), images[..., :3])["params"]
+        features, actions = self.convolve(params, images)[0], jnp.zeros((1, self.actor.action_size))
         if self.neck is not None:
-            params["neck"] = self.neck.init(keys[3], self.convolve(params, images)[0])["params"]
-        features, actions = self.encode(params, images), jnp.zeros((1, self.actor.action_size))
+            features, params["neck"] = self.init_neck(keys[3], features)
         params["actor"] = self.actor.init(keys[1], features)["params"]
         return params | {"critic": self.critic.init(keys[2], features, actions)["params"]}
 
-    def convolve(self, params: Params, images: jax.Array) -> tuple[jax.Array, Any]:
-        """The encoder's flat output and its refreshed statistics. Larger images are cropped."""
+    def init_neck(self, key: jax.Array, convolved: jax.Array) -> tuple[Any, Params]:
+        assert self.neck is not None
+        features, variables = self.neck.init_with_output(key, convolved)
+        return features, dict(variables["params"])
+
+    def maps(self, params: Params, images: jax.Array, hook: Hook | None = None) -> Any:
+        """The encoder's output and its refreshed statistics. Images are cut or padded to fit."""
         variables = {
             "params": params.get("encoder", {}),
             "batch_stats": params.get("statistics", {}),
         }
-        inputs = to_float(center_crop(images, self.input_size))
-        maps, changed = self.encoder.apply(variables, inputs, mutable="batch_stats")
-        return maps.reshape(len(images), -1), changed["batch_stats"]
+        size, inner = self.input_size, {"hook": hook} if hook and hook.layer else {}
+        inputs: Any = images if self.state_size else to_float(centered(images, size, size))
+        if self.adapter is not None:
+            adapted: Any = self.adapter.apply({"params": params["adapter"]}, split_frames(inputs))
+            inputs = once(join_frames(adapted, len(images)))
+        maps, changed = self.encoder.apply(variables, inputs, mutable="batch_stats", **inner)  # type: ignore[arg-type]
+        return hook.change(maps) if hook and not inner else maps, changed["batch_stats"]
+
+    def convolve(
+        self, params: Params, images: jax.Array, hook: Hook | None = None
+    ) -> tuple[jax.Array, Any]:
+        """`maps`, flattened."""
+        maps, statistics = self.maps(params, images, hook)
+        return maps.reshape(len(images), -1), statistics
 
     def narrow(self, params: Params, convolved: jax.Array) -> Any:
         return (
@@ -88,9 +126,9 @@ class Networks:
             else self.neck.apply({"params": params["neck"]}, convolved)
         )
 
-    def encode(self, params: Params, images: jax.Array) -> jax.Array:
+    def encode(self, params: Params, images: jax.Array, hook: Hook | None = None) -> jax.Array:
         """The features that actor and critic share."""
-        return self.narrow(params, self.convolve(params, images)[0])
+        return self.narrow(params, self.convolve(params, images, hook)[0])
 
     def act(self, params: Params, x: jax.Array, method: str = "__call__") -> Any:
         return self.actor.apply({"params": params["actor"]}, x, method=method)

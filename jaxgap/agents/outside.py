@@ -7,10 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxgap.agents.method import uses_outside_images
+from jaxgap.augment.compose import parameters
 from jaxgap.augment.outside import procedural_images
 from jaxgap.core.settings import Settings
 from jaxgap.shifts import clips
+
+
+def uses_outside_images(settings: Settings) -> bool:
+    return any("outside" in parameters(name) for name in settings.augmentations)
 
 
 @functools.lru_cache(maxsize=2)

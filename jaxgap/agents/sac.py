@@ -8,8 +8,9 @@ import optax
 from jax.typing import ArrayLike
 
 from jaxgap.agents.actor import squash
-from jaxgap.agents.actor_critic import ActorCritic, LearnerState, Metrics
+from jaxgap.agents.actor_critic import ActorCritic
 from jaxgap.agents.descent import Descent
+from jaxgap.agents.learner import LearnerState, Metrics
 from jaxgap.agents.networks import Params
 
 
@@ -17,11 +18,11 @@ class Sac(ActorCritic):
     gaussian = True
 
     @property
-    def descents(self) -> dict[str, Descent]:
+    def own_descents(self) -> dict[str, Descent]:
         adam = optax.adam(
             self.settings.temperature_learning_rate, self.settings.temperature_momentum
         )
-        return super().descents | {"temperature": Descent(adam, ("log_temperature",))}
+        return super().own_descents | {"temperature": Descent(adam, ("log_temperature",))}
 
     def own_params(self) -> Params:
         return {"log_temperature": jnp.float32(math.log(self.settings.temperature))}

@@ -1,11 +1,13 @@
 """Augmentations that move pixels."""
 
+import math
+
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgap.augment.pixels import like, to_float
+from jaxgap.augment.pixels import like, to_float, within
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import once
 
@@ -40,6 +42,7 @@ def crop(key: jax.Array, images: jax.Array, size: int = 84, last_offset: bool = 
     """A random square window. With `last_offset=False` it misses the last row, as DMC-GB's does."""
     chex.assert_rank(images, 4)
     spare = [side - size for side in images.shape[1:3]]
+    within("crop", 1, math.inf, size=size)
     if min(spare) < 0:
         raise JaxgapError(
             f"Cannot crop {size} pixels from {images.shape[1:3]}. Give a smaller size."
@@ -54,25 +57,71 @@ def center_crop(images: jax.Array, size: int) -> jax.Array:
     return images[..., top : top + size, left : left + size, :]
 
 
+def centered(images: jax.Array, height: int, width: int) -> jax.Array:
+    """A batch cut, or padded with black, to this size about its centre."""
+    if images.shape[1:3] == (height, width):
+        return images
+    spare = np.subtract((height, width), images.shape[1:3]).tolist()
+    sides = [(int(n / 2), n - int(n / 2), 0) for n in spare]
+    return jax.lax.pad(images, jnp.zeros((), images.dtype), [(0, 0, 0), *sides, (0, 0, 0)])
+
+
 def shift(key: jax.Array, images: jax.Array, pad: int = 4) -> jax.Array:
     """Moves each image by up to `pad` pixels each way, replicating its edges."""
     chex.assert_rank(images, 4)
+    within("shift", 0, 1024, pad=pad)
     corners = jax.random.randint(key, (len(images), 2), -pad, pad + 1)
     return windows(images, corners, *images.shape[1:3])
 
 
-def rotate(key: jax.Array, images: jax.Array, degrees: float = 180.0) -> jax.Array:
-    """Turns the whole batch by one angle within ±`degrees`, as SADA does, replicating the edges."""
+def translate(key: jax.Array, images: jax.Array, size: int = 0) -> jax.Array:
+    """Places each image at random on a black square of `size` pixels; by default 8% larger."""
     chex.assert_rank(images, 4)
-    angle = jnp.radians(jax.random.uniform(key, minval=-degrees, maxval=degrees))
+    count, height, width, _ = images.shape
+    size = size or round(1.08 * max(height, width))
+    within("translate", max(height, width), 4096, size=size)
+    corners = jax.random.randint(key, (count, 2), 0, jnp.array([size - height, size - width]) + 1)
+    return windows(centered(images, height + 2, width + 2), 1 - corners, size, size)
+
+
+def flip(
+    key: jax.Array, images: jax.Array, probability: float = 0.5, vertical: bool = True
+) -> jax.Array:
+    """Mirrors an image top to bottom, or without `vertical` left to right."""
+    chex.assert_rank(images, 4)
+    within("flip", probability=probability)
+    flipped = once(jax.random.uniform(key, (len(images), 1, 1)) < probability)
+    y, x = np.indices(images.shape[1:3])
+    if vertical:
+        return take(images, jnp.where(flipped, y[::-1], y), jnp.asarray(x))
+    return take(images, jnp.asarray(y), jnp.where(flipped, x[:, ::-1], x))
+
+
+def rotate90(key: jax.Array, images: jax.Array) -> jax.Array:
+    """Turns each square image by a random multiple of 90 degrees."""
+    chex.assert_rank(images, 4)
+    if images.shape[1] != images.shape[2]:
+        raise JaxgapError(f"rotate90 needs square images, not {images.shape[1:3]}. Use rotate.")
+    grids = np.stack([np.rot90(np.indices(images.shape[1:3]), k, (1, 2)) for k in range(4)], 1)
+    return take(images, *jnp.asarray(grids)[:, jax.random.randint(key, (len(images),), 0, 4)])
+
+
+def rotate(
+    key: jax.Array, images: jax.Array, degrees: float = 180.0, shared: bool = False
+) -> jax.Array:
+    """Turns each image within ±`degrees`, replicating its edges; if `shared`, all by one angle."""
+    chex.assert_rank(images, 4)
+    within("rotate", 0, 180, degrees=degrees)
+    shape = () if shared else (len(images), 1, 1)
+    angle = jnp.radians(jax.random.uniform(key, shape, minval=-degrees, maxval=degrees))
+    cos, sin = once((jnp.cos(angle), jnp.sin(angle)))
     middle = (np.array(images.shape[1:3]) - 1) / 2
     v, u = np.indices(images.shape[1:3]) - middle[:, None, None]
-    y = middle[0] + jnp.cos(angle) * v + jnp.sin(angle) * u
-    x = middle[1] + jnp.cos(angle) * u - jnp.sin(angle) * v
+    y, x = once((middle[0] + cos * v + sin * u, middle[1] + cos * u - sin * v))
     top, left = jnp.floor(y).astype(jnp.int32), jnp.floor(x).astype(jnp.int32)
     result = sum(
         to_float(take(images, top + i, left + j))
-        * ((1 - abs(y - top - i)) * (1 - abs(x - left - j)))[..., None]
+        * once((1 - abs(y - top - i)) * (1 - abs(x - left - j)))[..., None]
         for i in (0, 1)
         for j in (0, 1)
     )

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgap.augment import geometric, photometric
-from jaxgap.augment.pixels import like, to_float
+from jaxgap.augment import erasing, geometric, photometric
+from jaxgap.augment.pixels import across_frames, like, to_float, within
 from jaxgap.core.runtime import once
 
 _CELLS = 24
@@ -41,7 +41,7 @@ def procedural_images(side: int, count: int = 1024, seed: int = 0) -> np.ndarray
     return np.stack(images)
 
 
-def _crops(key: jax.Array, outside: jax.Array, batch: int, shape: tuple[int, int]) -> jax.Array:
+def _crops(key: jax.Array, outside: jax.Array, batch: int, shape: tuple[int, ...]) -> jax.Array:
     """Random images of the pool, each cropped to 8 to 100% of its area, resized and flipped."""
     count, side = outside.shape[:2]
     area, ratio, top, left, flip, pick = jax.random.uniform(key, (6, batch, 1))
@@ -59,17 +59,29 @@ def _crops(key: jax.Array, outside: jax.Array, batch: int, shape: tuple[int, int
     )
 
 
-def _blend(images: jax.Array, layers: list[jax.Array]) -> jax.Array:
-    return once(
-        like(images, (to_float(images) + to_float(once(jnp.concatenate(layers, axis=-1)))) / 2)
-    )
+def _blend(images: jax.Array, layers: jax.Array, weight: float = 0.5) -> jax.Array:
+    return once(like(images, (1 - weight) * to_float(images) + weight * to_float(layers)))
 
 
-def overlay(key: jax.Array, images: jax.Array, outside: jax.Array) -> jax.Array:
-    """The mean of each stack and one outside image."""
+def overlay(
+    key: jax.Array, images: jax.Array, outside: jax.Array, weight: float = 0.5
+) -> jax.Array:
+    """Blends each stack with one outside image, which gets this `weight`."""
     chex.assert_rank(images, 4)
-    batch, height, width, channels = images.shape
-    return _blend(images, [_crops(key, outside, batch, (height, width))] * (channels // 3))
+    within("overlay", weight=weight)
+    layer = _crops(key, outside, len(images), images.shape[1:3])
+    return _blend(images, across_frames(layer, images), weight)
+
+
+def cutmix(key: jax.Array, images: jax.Array, outside: jax.Array, share: float = 0.6) -> jax.Array:
+    """Pastes a box of an outside image. Its sides lie between a third of `share` and `share`."""
+    within("cutmix", share=share)
+    box_key, crop_key = jax.random.split(key)
+    box = erasing.boxes(box_key, images, share / 3, share)
+    layer = across_frames(_crops(crop_key, outside, len(images), images.shape[1:3]), images)
+    return erasing.paste(
+        box, to_float(layer, images.dtype) if images.dtype != jnp.uint8 else layer, images
+    )
 
 
 def moving_overlay(key: jax.Array, images: jax.Array, outside: jax.Array) -> jax.Array:
@@ -80,10 +92,8 @@ def moving_overlay(key: jax.Array, images: jax.Array, outside: jax.Array) -> jax
     margin = frames * reach
     large = _crops(crop_key, outside, batch, (height + 2 * margin, width + 2 * margin))
     velocity = jax.random.randint(move_key, (batch, 2), -reach, reach + 1)
-    return _blend(
-        images,
-        [geometric.windows(large, margin + i * velocity, height, width) for i in range(frames)],
-    )
+    layers = [geometric.windows(large, margin + i * velocity, height, width) for i in range(frames)]
+    return _blend(images, once(jnp.concatenate(layers, axis=-1)))
 
 
 def sada_mix(key: jax.Array, images: jax.Array, outside: jax.Array) -> jax.Array:
@@ -91,7 +101,7 @@ def sada_mix(key: jax.Array, images: jax.Array, outside: jax.Array) -> jax.Array
     steps: tuple[tuple[Callable[..., jax.Array], tuple[int, int]], ...] = (
         (photometric.random_conv, (0, 2)),
         (functools.partial(overlay, outside=outside), (1, 2)),
-        (geometric.rotate, (3, 5)),
+        (functools.partial(geometric.rotate, shared=True), (3, 5)),
         (functools.partial(geometric.shift, pad=round(16 * images.shape[1] / 84)), (4, 5)),
     )
     pick_key, *keys = jax.random.split(key, 1 + len(steps))

@@ -1,9 +1,12 @@
-"""The two ranges that images come in."""
+"""The ranges and layouts that images come in."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+
+from jaxgap.core.errors import JaxgapError
+from jaxgap.core.runtime import once
 
 
 def to_float(images: jax.Array, dtype: Any = jnp.float32) -> jax.Array:
@@ -12,7 +15,37 @@ def to_float(images: jax.Array, dtype: Any = jnp.float32) -> jax.Array:
 
 
 def like(original: jax.Array, images: jax.Array) -> jax.Array:
-    """Float `images` in [0, 1], in the dtype and range of `original`."""
-    return (jnp.round(images * 255) if original.dtype == jnp.uint8 else images).astype(
-        original.dtype
-    )
+    """Float `images` in the dtype and range of `original`. Only uint8 is clipped."""
+    if original.dtype == jnp.uint8:
+        images = jnp.round(jnp.clip(images, 0, 1) * 255)
+    return images.astype(original.dtype)
+
+
+def across_frames(layer: jax.Array, images: jax.Array) -> jax.Array:
+    """An RGB `layer`, repeated for each frame of the stacks."""
+    return once(jnp.concatenate([once(layer)] * (images.shape[-1] // 3), axis=-1))
+
+
+def to_planes(images: jax.Array) -> jax.Array:
+    """Floats (batch, frames, 3, H, W), in which arithmetic runs along rows of pixels."""
+    batch, height, width, channels = images.shape
+    if channels % 3:
+        raise JaxgapError(
+            f"Colours need stacks of RGB frames on the last axis, not {images.shape}."
+        )
+    planes = once(jnp.reshape(images, (batch, -1, channels)).swapaxes(1, 2))
+    return to_float(planes).reshape(batch, -1, 3, height, width)
+
+
+def from_planes(original: jax.Array, planes: jax.Array) -> jax.Array:
+    flat = once(like(original, planes)).reshape(len(planes), original.shape[-1], -1)
+    return flat.swapaxes(1, 2).reshape(original.shape)
+
+
+def within(name: str, lo: float = 0.0, hi: float = 1.0, **arguments: float) -> None:
+    """Refuses a parameter outside its range. A traced one is not checked."""
+    for key, value in arguments.items():
+        if not isinstance(value, jax.Array) and not lo <= value <= hi:
+            raise JaxgapError(
+                f"The {key} of {name} must be between {lo:g} and {hi:g}, not {value}."
+            )

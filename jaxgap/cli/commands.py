@@ -1,7 +1,7 @@
 """Each command's flags, and the library call that it makes."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jaxgap
@@ -12,6 +12,9 @@ FLAGS = {
     "agent": "an agent; see jaxgap list agents",
     "agents": "agents, comma-separated (default drq,svea)",
     "assets": "DMC-GB's data folder, or a checkout that holds it (default $JAXGAP_ASSETS)",
+    "augmentation": "for every observation, such as shift+cutout@0.5 (default the agent's)",
+    "strong_augmentation": "for the strong view of a method that has one (default the agent's)",
+    "augmentations": "augmentations, comma-separated, or all; see jaxgap list augmentations",
     "backend": "jaxgap, or dm_control to run each episode in the real simulator too (needs OpenGL)",
     "baseline": "the agent that others are compared with (default drq)",
     "source": "the address of a mirror of DMC-GB's data folder",
@@ -21,6 +24,7 @@ FLAGS = {
     "episodes": "episodes per shift",
     "frames": "the training budget in frames, such as 500k",
     "out": "where to write",
+    "parts": "all, or some of updates,steps,augmentations (the default),training,evaluation",
     "plugin": "a Python file of your own registrations; may be repeated",
     "policy": "a run's folder, FILE.py:NAME, or a name from jaxgap list policies",
     "preset": "a preset; see jaxgap list presets (default quick)",
@@ -44,10 +48,16 @@ class Command:
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     positional: str = ""
+    defaults: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def flags(self) -> tuple[str, ...]:
         return *self.required, *self.optional, "plugin"
+
+    def describe(self, flag: str) -> str:
+        if flag not in self.defaults:
+            return FLAGS[flag]
+        return f"{FLAGS[flag].partition(' (default')[0]} (default {self.defaults[flag]})"
 
 
 def _numbers(options: Options, overrides: Options, **kinds: type) -> Options:
@@ -131,6 +141,13 @@ def _assets(options: Options, overrides: Options, arguments: Sequence[str]) -> N
     print(f"DMC-GB's files are in {jaxgap.download_assets(**options)}")
 
 
+def _bench(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
+    given = _layered(options, overrides)
+    for name, kind in (("environments", int), ("seconds", float)):
+        given |= {name: values.number(name, given[name], kind)} if name in given else {}
+    print(jaxgap.bench(progress=True, **given))
+
+
 def _list(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
     if len(arguments) != 1:
         raise JaxgapError(f"Name one list: jaxgap list {'|'.join(registry.PLURALS)}.")
@@ -153,6 +170,8 @@ COMMANDS = {
             "shifts",
             "frames",
             "train_shift",
+            "augmentation",
+            "strong_augmentation",
             "episodes",
             "config",
             "out",
@@ -170,6 +189,8 @@ COMMANDS = {
             "frames",
             "shifts",
             "train_shift",
+            "augmentation",
+            "strong_augmentation",
             "episodes",
             "config",
             "assets",
@@ -193,10 +214,10 @@ COMMANDS = {
         "DIR...",
     ),
     "render": Command(
-        "Draw a task under shifts, as a .png, .gif or .mp4.",
+        "Draw a task under shifts or augmentations, as a .png, .gif or .mp4.",
         _render,
         ("task", "out"),
-        ("shifts", "policy", "seed", "assets", "set"),
+        ("shifts", "augmentations", "policy", "seed", "assets", "set"),
     ),
     "import": Command(
         "Turn a run of the released DMC-GB code into a policy.", _import, ("out",), (), "RUN"
@@ -206,6 +227,23 @@ COMMANDS = {
         _assets,
         (),
         ("out", "source"),
+    ),
+    "bench": Command(
+        "Time updates, pixel steps, augmentations, training or evaluation on this machine.",
+        _bench,
+        optional=(
+            "parts",
+            "task",
+            "agents",
+            "shifts",
+            "augmentations",
+            "preset",
+            "episodes",
+            "out",
+            "assets",
+            "set",
+        ),
+        defaults={"preset": "reference", "shifts": "clean,synth_video_hard"},
     ),
     "list": Command("List the names of one kind.", _list, positional="|".join(registry.PLURALS)),
 }

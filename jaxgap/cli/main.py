@@ -34,7 +34,7 @@ def _overview() -> str:
 
 def _usage(name: str, command: Command) -> str:
     needed = [command.positional, *(f"--{flag}=..." for flag in command.required)]
-    lines = [f"  --{flag:13}{FLAGS[flag]}" for flag in command.flags]
+    lines = [f"  --{flag:21}{command.describe(flag)}" for flag in command.flags]
     return "\n".join(
         [
             f"Usage: jaxgap {name} {' '.join([*filter(None, needed), '[FLAGS]'])}",

@@ -37,7 +37,8 @@ class Policy(struct.PyTreeNode, kw_only=True):
       action_repeat: the frames per action that it expects; None accepts any.
       frame_stack: how many frames form an observation. They are joined on the last axis, oldest
         first, so three RGB frames are uint8 (H, W, 9).
-      observes: `pixels`, or `state` for the environment's state vector.
+      observes: `pixels`, `state` for the environment's state vector, or `sensors` for a vector
+        that suits learning: angles as sines and cosines, and any goal.
       task: the task that it was trained on, if known.
       training: its training draws, if known.
     """

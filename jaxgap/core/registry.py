@@ -9,7 +9,7 @@ import runpy
 from pathlib import Path
 from typing import Any
 
-from jaxgap.core import catalog
+from jaxgap.core import catalog, values
 from jaxgap.core.errors import JaxgapError, unknown
 
 KINDS = tuple(catalog.BUILT_IN)
@@ -53,6 +53,12 @@ def names(kind: str) -> dict[str, str]:
     return {entry.name: entry.description for entry in entries(singular)}
 
 
+def chosen(kind: str, given: Any) -> tuple[str, ...]:
+    """A list, or comma-separated names, as typed; `all` gives every name of the kind."""
+    listed = values.names(given)
+    return tuple(names(kind)) if [name.lower() for name in listed] == ["all"] else listed
+
+
 def has(kind: str, name: str) -> bool:
     return _folded(name) in _entries[kind]
 
@@ -65,7 +71,7 @@ def find(kind: str, name: str) -> Entry:
 
 
 def register(kind: str, name: str, value: Any, description: str = "") -> None:
-    """Adds a user's `agent` (or `method`), `augmentation`, `encoder`, `shift`, `task` or `preset`.
+    """Adds a user's `agent` (or `method`), `augmentation`, `encoder`, `shift`, `task` and so on.
 
     docs/extending.md says what each kind's `value` is. Built-in names cannot be replaced.
     """

@@ -21,15 +21,42 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+@functools.cache
+def _compiler_options() -> dict[str, Any] | None:
+    if not on_cpu():
+        return None
+    wide = {"xla_cpu_prefer_vector_width": 512}
+    # YNNPACK's convolutions take up to ten times as long as Eigen's, so it gets only the products.
+    options: Any = wide | {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT"}
+    try:
+        jax.jit(lambda: None).lower().compile(options)
+    except jax.errors.JaxRuntimeError:  # A later XLA may drop an experimental option.
+        return wide
+    return options
+
+
 def program(fn: Callable[..., Any], **jit_options: Any) -> Callable[..., Any]:
-    """`jax.jit` for an outermost program, using the widest vector registers of a CPU."""
+    """`jax.jit` for an outermost program, with the compiler options that suit jaxgap's."""
 
     @functools.cache
     def compiled() -> Callable[..., Any]:  # On first use, so that importing starts no backend.
-        options = {"xla_cpu_prefer_vector_width": 512} if on_cpu() else None
-        return jax.jit(fn, compiler_options=options, **jit_options)
+        return jax.jit(fn, compiler_options=_compiler_options(), **jit_options)
 
     return lambda *arguments: compiled()(*arguments)
+
+
+@jax.custom_jvp
+def _stored(arrays: Any) -> Any:
+    _, arrays = jax.lax.while_loop(
+        lambda carry: carry[0],
+        lambda carry: (~carry[0], jax.tree.map(lambda x: x + x, carry[1])),
+        (jax.lax.optimization_barrier(jnp.zeros((), bool)), arrays),
+    )
+    return arrays
+
+
+# The loop has no reverse mode, so derivatives pass it by.
+_stored.defjvp(lambda primals, tangents: (_stored(*primals), tangents[0]))
 
 
 def once(tree: Any) -> Any:
@@ -42,12 +69,7 @@ def once(tree: Any) -> Any:
     if not on_cpu():
         return tree
     leaves, structure = jax.tree.flatten(tree)
-    arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
-    _, arrays = jax.lax.while_loop(
-        lambda carry: carry[0],
-        lambda carry: (~carry[0], jax.tree.map(lambda x: x + x, carry[1])),
-        (jax.lax.optimization_barrier(jnp.zeros((), bool)), arrays),
-    )
+    arrays = _stored({i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)})
     return jax.tree.unflatten(structure, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
 
 

@@ -7,12 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxgap.core import registry, values
+from jaxgap.core import recipes, registry, values
 from jaxgap.core.errors import JaxgapError, unknown
 
 IMAGE_SIZES = (16, 512)
 MAX_EPISODES = 100_000
 SYNTHETIC_SHIFTS = ("synth_color_easy", "synth_color_hard", "synth_video_easy", "synth_video_hard")
+# The eight among which UCB-DrAC chooses.
+_CANDIDATES = "shift,grayscale,cutout,cutout_color,flip,rotate90,linear_conv,color_jitter"
 
 
 def _setting(default: Any, lo: float = 0, hi: float = math.inf, identity: bool = True) -> Any:
@@ -57,6 +59,8 @@ class Settings:
     neck_size: int = _setting(0, 0, 16_384)
     encoder_weights: str = _setting("")
     freeze_encoder: bool = _setting(False)
+    detach_encoder: bool = _setting(False)
+    state_size: int = _setting(0, 0, 65_536)
     running_statistics: bool = _setting(False)
     precision: str = _setting("auto")
 
@@ -84,11 +88,29 @@ class Settings:
     shift_pad: int = _setting(4, 0, 128)
     crop_size: int = _setting(0, 0, IMAGE_SIZES[1])
     crop_last_offset: bool = _setting(True)
+    translate_size: int = _setting(0, 0, IMAGE_SIZES[1])
+    feature_augmentation: str = _setting("identity")
+    feature_layer: int = _setting(0, 0, 1000)
+    mixreg: float = _setting(0.0, 0, 1000)
+    latent_noise: float = _setting(0.0)
+    latent_interpolation: float = _setting(0.0, 0, 1)
+    selector: str = _setting("ucb")
+    selector_every: int = _setting(100, 1)
+    candidates: str = _setting(_CANDIDATES)
 
     auxiliary_every: int = _setting(2, 1)
     auxiliary_learning_rate: float = _setting(1e-3, 0, 1)
     auxiliary_batch_size: int = _setting(0, 0, 65_536)
     auxiliary_tau: float = _setting(0.005, 0, 1)
+    auxiliary_warmup: int = _setting(0)
+    sequence_batch_size: int = _setting(0, 0, 65_536)
+    sequence_length: int = _setting(2, 2, 1000)
+    stage_frames: int = _setting(0, 0, 2**31 - 1)
+    intrinsic_weight: float = _setting(0.2)
+    saliency_stride: int = _setting(7, 1, IMAGE_SIZES[1])
+    cube_depth: int = _setting(8, 1, 1000)
+    mask_threshold: float = _setting(0.2, 0, 1)
+    target_shift: str = _setting("")
     adaptation_batch_size: int = _setting(32, 1, 4096)
     saliency_quantile: float = _setting(0.9, 0, 1)
     decoder_channels: int = _setting(32, 1, 512)
@@ -114,17 +136,30 @@ class Settings:
             raise JaxgapError(
                 f"crop_size ({self.crop_size}) exceeds image_size ({self.image_size}). Set both."
             )
-        if (self.augmentation == "crop") != (
-            self.input_size < self.image_size
-        ) and self.crop_size != self.image_size:
-            raise JaxgapError("augmentation=crop and crop_size go together. Set both, or neither.")
-        if self.strong_augmentation == "crop":
-            raise JaxgapError(
-                "strong_augmentation must keep the image's size, so it cannot be crop."
-            )
+        self._check_augmentations()
         shortest = 2 * self.num_envs * (self.frame_stack + self.n_step)
         if 0 < self.replay_steps < shortest:
             raise JaxgapError(f"replay_steps must be at least {shortest}, or 0 to keep every step.")
+
+    def _check_augmentations(self) -> None:
+        used, candidates = self.augmentations, values.names(self.candidates)
+        if not candidates or recipes.SELECTED in recipes.names(*candidates):
+            raise JaxgapError("candidates must list augmentations, and `selected` is not one.")
+        weak = recipes.names(self.augmentation)
+        weak |= recipes.names(*candidates) if recipes.SELECTED in weak else set()
+        smaller = self.input_size < self.image_size
+        if ("crop" in weak) != smaller and self.crop_size != self.image_size:
+            raise JaxgapError("augmentation=crop and crop_size go together. Set both, or neither.")
+        if "crop" in recipes.names(self.strong_augmentation) or (
+            "crop" in used and not self.crop_size
+        ):
+            raise JaxgapError(
+                "strong_augmentation must keep the image's size, so it cannot be crop."
+            )
+        if self.translate_size and (self.crop_size or "translate" not in weak):
+            raise JaxgapError("translate_size needs augmentation=translate, and no crop_size.")
+        if self.state_size and used != {"identity"}:
+            raise JaxgapError(f"{self.agent} observes no images, so it takes no augmentation.")
 
     @property
     def agent_steps(self) -> int:
@@ -133,7 +168,26 @@ class Settings:
     @property
     def input_size(self) -> int:
         """The side of the images that the networks see."""
-        return self.crop_size or self.image_size
+        return self.crop_size or self.translate_size or self.image_size
+
+    @property
+    def observes(self) -> str:
+        return "sensors" if self.state_size else "pixels"
+
+    @property
+    def selects(self) -> bool:
+        """Whether an augmentation is left to the selector."""
+        return recipes.SELECTED in recipes.names(self.augmentation, self.strong_augmentation)
+
+    @property
+    def augmentations(self) -> set[str]:
+        """The names of all that may be applied to images."""
+        texts = self.augmentation, self.strong_augmentation, *values.names(self.candidates)
+        return recipes.names(*texts[: None if self.selects else 2]) - {recipes.SELECTED}
+
+    def agent_step(self, step: Any) -> Any:
+        """The agent step of an update's `step`, which after the warm-up counts updates."""
+        return self.warmup_steps + (step - self.warmup_steps) / self.updates_per_step
 
     def identity(self) -> dict[str, Any]:
         """The settings that a resumed run must keep."""
@@ -148,15 +202,24 @@ _NAMED = {
     "task": "task",
     "agent": "agent",
     "encoder": "encoder",
-    "augmentation": "augmentation",
-    "strong_augmentation": "augmentation",
+    "selector": "selector",
 }
+_RECIPES = ("augmentation", "strong_augmentation", "feature_augmentation")
 
 
 def check_range(name: str, value: float, lo: float, hi: float = math.inf) -> None:
     if not lo <= value <= hi:
         allowed = f"at least {lo:,}" if hi == math.inf else f"between {lo:,} and {hi:,}"
         raise JaxgapError(f"{name} must be {allowed}, not {value:,}.")
+
+
+def _typed(key: str, value: Any) -> Any:
+    if key == "candidates":
+        return ",".join(map(recipes.canonical, values.names(value)))
+    value = values.coerce(key, value, _DEFAULTS[key])
+    if key in _RECIPES:
+        return recipes.canonical(value)
+    return registry.find(_NAMED[key], value).name if key in _NAMED else value
 
 
 def parse(raw: Mapping[str, Any]) -> dict[str, Any]:
@@ -166,8 +229,7 @@ def parse(raw: Mapping[str, Any]) -> dict[str, Any]:
         if (key := typed.strip().lower().replace("-", "_")) not in _DEFAULTS:
             raise unknown("setting", typed, _DEFAULTS)
         if value is not None:
-            value = values.coerce(key, value, _DEFAULTS[key])
-            layer[key] = registry.find(_NAMED[key], value).name if key in _NAMED else value
+            layer[key] = _typed(key, value)
     if "frames" in layer and "agent_steps" in layer:
         raise JaxgapError("Give the budget as frames or as agent_steps, not both.")
     return layer
@@ -193,6 +255,11 @@ def read_config(file: str | Path | None) -> dict[str, Any]:
         raise JaxgapError(f"The config file {file} does not exist.") from None
     except ValueError as error:
         raise JaxgapError(f"{file} is not TOML in UTF-8: {error}.") from None
+
+
+def completed(identity: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's recorded identity. A setting that it lacks had the value that is now its default."""
+    return Settings().identity() | dict(identity)
 
 
 def restore(stored: Mapping[str, Any]) -> Settings:

@@ -38,7 +38,10 @@ _step = over_batch(Env.step_with_inputs)
 _look = over_batch(Env.look)
 _finish = over_batch(Env.finish)
 _draw_all = over_batch(_draw)
-_vectors = program(lambda states: states.vector)
+_vectors = program(
+    lambda env, observes, states: jax.vmap(lambda state: env.observe(state, observes))(states),
+    static_argnums=1,
+)
 
 
 def _only(env: Env, *hooks: str) -> Env:
@@ -72,4 +75,6 @@ def render(env: Env, states: State, looks: Any = None) -> jax.Array:
 
 def observe(env: Env, policy: Policy, states: State) -> jax.Array:
     """The newest frame of what `policy` observes."""
-    return _vectors(states) if policy.observes == "state" else render(env, states)
+    if policy.observes == "pixels":
+        return render(env, states)
+    return _vectors(_only(env), policy.observes, states)

@@ -11,7 +11,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from jaxgap.core import registry
-from jaxgap.core.errors import JaxgapError
+from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.policy import Policy
 from jaxgap.core.runtime import raw_key, stream
 from jaxgap.core.settings import IMAGE_SIZES, Settings, check_range
@@ -38,6 +38,12 @@ class Env(struct.PyTreeNode):
     @property
     def action_size(self) -> int:
         return self.world.action_size
+
+    @property
+    def sensor_size(self) -> int:
+        """The length of what a policy that observes `sensors` gets."""
+        state = jax.eval_shape(lambda: self.init(self.sample_init(jax.random.key(0))))
+        return jax.eval_shape(self.world.sensors, state).size
 
     @property
     def image_size(self) -> int | None:
@@ -154,6 +160,12 @@ class Env(struct.PyTreeNode):
         look = self.shift.apply("appearance", state.shift, base, state.t)
         return self.finish(state, self.world.draw(state, look))
 
+    def observe(self, state: State, observes: str) -> jax.Array:
+        """The newest frame of a policy that `observes` `pixels`, `state` or `sensors`."""
+        if observes == "pixels":
+            return self.render(state)
+        return state.vector if observes == "state" else self.world.sensors(state)
+
     def render_smooth(self, state: State) -> jax.Array:
         """`render` as floats on the same scale, with derivatives that see silhouettes move.
 
@@ -176,6 +188,8 @@ class Env(struct.PyTreeNode):
 
     def check(self, policy: Policy) -> None:
         """Refuses a policy that expects other observations than this environment gives."""
+        if policy.observes not in (kinds := ("pixels", "state", "sensors")):
+            raise unknown("kind of observation", policy.observes, kinds)
         for name in ("image_size", "action_repeat"):
             stated, given = getattr(policy, name), getattr(self, name)
             if stated is not None and stated != given:

@@ -123,6 +123,18 @@ class MujocoWorld(World):
     def pixel_steps(self, state: State) -> jax.Array:
         return self.renderer.pixel_steps(state.qpos, state.fields)
 
+    def sensors(self, state: State) -> jax.Array:
+        """Each hinge's sine and cosine, the other positions, the velocities, then the goals."""
+        model = self.model
+        hinges = model.jnt_qposadr[model.jnt_type == int(mujoco.mjtJoint.mjJNT_HINGE)]
+        unsensed = [model.joint(name).qposadr[0] for name in self.task.unsensed]
+        others = np.setdiff1d(np.arange(model.nq), [*hinges, *unsensed])
+        angles = state.qpos[np.setdiff1d(hinges, unsensed)]
+        goals = [state.fields["geom_pos"][model.geom(name).id] for name in self.task.goals]
+        return jnp.concatenate(
+            [jnp.sin(angles), jnp.cos(angles), state.qpos[others], state.qvel, *goals]
+        )
+
     def sample_start(self, key: jax.Array) -> tuple[jax.Array, jax.Array, Fields]:
         def on_host(words: Any) -> Start:
             start = self.task.start(self.model, np.random.default_rng(np.asarray(words)))

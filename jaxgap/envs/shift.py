@@ -252,6 +252,12 @@ def _split(name: str) -> list[str]:
     return [part.strip() for part in parts]
 
 
+def sets_of(name: str) -> set[str]:
+    """`Shifts.sets` of a name that `build` has accepted."""
+    parts = (_NAME.fullmatch(text).groups("") for text in _split(name))  # type: ignore[union-attr]
+    return {f"{registry.find('shift', typed).name}:{own.strip()}" for typed, own, *_ in parts}
+
+
 def build(name: str, task: str, world: World, steps: int, assets: Path | None) -> Shifts:
     """Builds `name[:argument][#contexts][@onset]`, or several joined by `+`."""
     parts, names = [], []

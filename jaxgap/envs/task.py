@@ -55,6 +55,8 @@ class Task:
       saturation: the least and greatest value of each probe beyond which the reward is flat.
       clearance: for a reward that jumps, from NumPy rows of probe values to a number that is zero
         where it jumps, and changes by no more than the sum of the probes' changes.
+      unsensed: joints whose position does not matter to the task, such as the distance walked.
+      goals: geoms that `start` places, whose positions an agent without a camera is told.
     """
 
     spec: Callable[[], mujoco.MjSpec]
@@ -66,6 +68,8 @@ class Task:
     slopes: tuple[float, ...] | None = None
     saturation: tuple[Any, Any] = (-np.inf, np.inf)
     clearance: Callable[[np.ndarray], np.ndarray] | None = None
+    unsensed: tuple[str, ...] = ()
+    goals: tuple[str, ...] = ()
 
     @property
     def defaults(self) -> Mapping[str, Any]:

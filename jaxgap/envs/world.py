@@ -72,6 +72,10 @@ class World(struct.PyTreeNode):
         """How far each `qpos` must move to move the picture one pixel; None if `draw` is smooth."""
         return None
 
+    def sensors(self, state: State) -> jax.Array:
+        """What an agent without a camera needs to know of the state."""
+        return state.vector
+
     def sample_start(self, key: jax.Array) -> tuple[jax.Array, jax.Array, Fields]:
         """Draws `qpos`, `qvel` and the episode's model fields."""
         raise NotImplementedError

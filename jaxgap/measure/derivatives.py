@@ -45,9 +45,11 @@ def _step_jacobians(env: Env, state: State, taken: jax.Array, noise: StepNoise) 
     return jax.jacfwd(step)(jnp.concatenate([state.vector, taken]))
 
 
-@program
-def _frame_jacobian(env: Env, state: State) -> jax.Array:
-    """The frame in `qpos`, with `qpos` on the first axis."""
+@functools.partial(program, static_argnums=2)
+def _frame_jacobian(env: Env, state: State, observes: str) -> jax.Array:
+    """An image in `qpos`, or a vector in the whole state, with those on the first axis."""
+    if observes != "pixels":
+        return jax.jacfwd(lambda x: env.observe(state.with_vector(x), observes))(state.vector).T
     slopes = jax.jacfwd(lambda qpos: env.render_smooth(state.replace(qpos=qpos)))(state.qpos)
     return jnp.moveaxis(slopes, -1, 0)
 
@@ -99,9 +101,9 @@ def linearize(
 
     @functools.lru_cache(maxsize=32)
     def slopes_at(t: int) -> Any:
-        return np.eye(size, dtype=np.float32) if sees_state else _frame_jacobian(env, state_at(t))
+        return _frame_jacobian(env, state_at(t), policy.observes)
 
-    size, sees_state = run.before.shape[-1], policy.observes == "state"
+    size = run.before.shape[-1]
     scale, matrices, norms = pixel_scale(run.frames[0]), [], []
     for t in steps:
         draw = noise.steps[episode, t]

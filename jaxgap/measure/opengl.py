@@ -78,8 +78,8 @@ class Simulator:
         carry, stack, total = policy.init(jax.random.wrap_key_data(noise.policy_key)), None, 0.0
         for t in range(env.episode_steps):
             frame = (
-                physics.get_state().astype(np.float32)
-                if policy.observes == "state"
+                env.observe(state.with_vector(np.float32(physics.get_state())), policy.observes)  # type: ignore[arg-type]
+                if policy.observes != "pixels"
                 else self._frame(env, state.replace(t=np.int32(t)))
             )
             stack = (

@@ -39,7 +39,7 @@ def rollout(env: Env, policy: Policy, noise: Noise, keep_frames: bool = False) -
     env.check(policy)
 
     def observe(state: State) -> jax.Array:
-        return state.vector if policy.observes == "state" else env.render(state)
+        return env.observe(state, policy.observes)
 
     def step(before: tuple[State, Any, jax.Array], draw: StepNoise) -> tuple[Any, Any]:
         state, carry, stack = before

@@ -21,6 +21,13 @@ class Layer(NamedTuple):
     stride: int
 
 
+class Hook(NamedTuple):
+    """A change to the maps after one `layer`, counted from 1. Layer 0 is the encoder's output."""
+
+    layer: int
+    change: Callable[[jax.Array], jax.Array]
+
+
 def _centre_tap(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     middle = shape[0] // 2
     return (
@@ -58,19 +65,16 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, as_matmul: bool) -> j
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, layout)
 
 
-@jax.custom_jvp
-def _stored(images: jax.Array) -> jax.Array:
-    """`once`, whose loop has no reverse mode, with derivatives that pass it by."""
-    return once(images)
-
-
-_stored.defjvps(lambda tangent, *_: tangent)
-
-
 def split_frames(images: jax.Array) -> jax.Array:
     """Stacks (batch, H, W, 3 * frames) as single frames (batch * frames, H, W, 3)."""
     frames = jnp.stack(jnp.split(images, images.shape[-1] // 3, axis=-1), axis=1)
-    return _stored(frames.reshape(-1, *frames.shape[2:]))
+    return once(frames.reshape(-1, *frames.shape[2:]))
+
+
+def join_frames(frames: jax.Array, batch: int) -> jax.Array:
+    """Undoes `split_frames`, for any number of channels."""
+    stacks = frames.reshape(batch, -1, *frames.shape[1:])
+    return jnp.concatenate(list(stacks.swapaxes(0, 1)), axis=-1)
 
 
 class ConvEncoder(nn.Module):
@@ -94,7 +98,7 @@ class ConvEncoder(nn.Module):
     activation: Callable[[jax.Array], jax.Array] = nn.relu
 
     @nn.compact
-    def __call__(self, images: jax.Array) -> jax.Array:
+    def __call__(self, images: jax.Array, hook: Hook | None = None) -> jax.Array:
         x = ((split_frames(images) if self.per_frame else images) - self.offset).astype(self.dtype)
         init = _centre_tap if self.centre_tap else nn.initializers.orthogonal(_GAIN)
         for index, (channels, size, stride) in enumerate(self.layers):
@@ -112,9 +116,9 @@ class ConvEncoder(nn.Module):
             if self.final_relu or index < len(self.layers) - 1:
                 x = self.activation(x)
             if index + 1 == self.per_frame:
-                x = jnp.concatenate(
-                    list(x.reshape(len(images), -1, *x.shape[1:]).swapaxes(0, 1)), axis=-1
-                )
+                x = join_frames(x, len(images))
+            if hook is not None and index + 1 == hook.layer:
+                x = hook.change(x)
         return x
 
     @nn.nowrap
@@ -122,6 +126,15 @@ class ConvEncoder(nn.Module):
         """The first `depth` layers, which read the same parameters, and a copy of the rest."""
         head = self.clone(layers=self.layers[:depth], final_relu=True)
         return head, self.clone(layers=self.layers[depth:], offset=0.0, per_frame=0)
+
+
+class Unchanged(nn.Module):
+    """The encoder of an agent that observes a vector."""
+
+    dtype: Any = jnp.float32
+
+    def __call__(self, vectors: jax.Array) -> jax.Array:
+        return vectors
 
 
 def _stack(depth: int) -> tuple[Layer, ...]:

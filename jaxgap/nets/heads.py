@@ -63,6 +63,10 @@ class Actor(nn.Module):
         mean, raw = jnp.split(self.mlp(projected), [self.action_size], axis=-1)
         return mean, -10 + 6 * (jnp.tanh(raw) + 1) if self.gaussian else None
 
+    def raw(self, features: jax.Array) -> jax.Array:
+        """The outputs before any squashing."""
+        return self.mlp(self.project(features))
+
     def __call__(self, features: jax.Array) -> tuple[jax.Array, jax.Array | None]:
         return self.head(self.project(features))
 

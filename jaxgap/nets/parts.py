@@ -13,14 +13,58 @@ from jaxgap.nets.encoders import convolve
 from jaxgap.nets.heads import NORM_EPSILON, dense
 
 
-def info_nce(queries: jax.Array, keys: jax.Array, W: jax.Array) -> jax.Array:
-    """Cross-entropy over the logits q_i^T W k_j, with each query's own key as its label."""
-    logits = queries @ W @ keys.T
-    return optax.softmax_cross_entropy_with_integer_labels(logits, jnp.arange(len(logits))).mean()
+def masked_mean(x: jax.Array, valid: jax.Array) -> jax.Array:
+    return jnp.where(valid, x, 0).sum() / jnp.maximum(jnp.broadcast_to(valid, x.shape).sum(), 1)
+
+
+def surprise(logits: jax.Array, valid: jax.Array | None = None) -> jax.Array:
+    """For logits (..., queries, keys), each query's cross-entropy with its own key as the label.
+
+    Keys that are not `valid` take no part; their own queries must be left out by the caller.
+    """
+    others = logits if valid is None else jnp.where(valid[..., None, :], logits, -1e30)
+    return jax.nn.logsumexp(others, axis=-1) - jnp.diagonal(logits, axis1=-2, axis2=-1)
+
+
+def info_nce(logits: jax.Array, valid: jax.Array | None = None) -> jax.Array:
+    """The mean `surprise` of the `valid` queries."""
+    return surprise(logits).mean() if valid is None else masked_mean(surprise(logits, valid), valid)
+
+
+class Bilinear(nn.Module):
+    """The logits q_i^T W k_j, for queries and keys (..., count, size)."""
+
+    @nn.compact
+    def __call__(self, queries: jax.Array, keys: jax.Array) -> jax.Array:
+        shape = queries.shape[-1], keys.shape[-1]
+        W = self.param("W", nn.initializers.normal(1 / math.sqrt(math.prod(shape))), shape)
+        return queries @ W @ keys.swapaxes(-1, -2)
 
 
 def unit(x: jax.Array) -> jax.Array:
     return x / optax.safe_norm(x, 1e-12, axis=-1, keepdims=True)
+
+
+def cosine_distance(a: jax.Array, b: jax.Array) -> jax.Array:
+    """2 - 2 cos, along the last axis."""
+    return ((unit(a) - unit(b)) ** 2).sum(-1)
+
+
+class Head(nn.Module):
+    """Its inputs side by side, through one hidden layer with LayerNorm and ReLU.
+
+    It serves as projector, predictor and latent dynamics. No sample affects another.
+    """
+
+    hidden_size: int
+    outputs: int
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, *inputs: jax.Array) -> jax.Array:
+        x = dense(self.hidden_size, self.dtype, "first")(jnp.concatenate(inputs, axis=-1))
+        x = nn.LayerNorm(NORM_EPSILON, use_fast_variance=False, name="norm")(x.astype(jnp.float32))
+        return dense(self.outputs, self.dtype, "second")(nn.relu(x)).astype(jnp.float32)
 
 
 class NormedMlp(nn.Module):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from jaxgap.core.settings import completed
 from jaxgap.measure.findings import Results
 
 
@@ -42,7 +43,7 @@ def over_seeds(cells: Sequence[Cell]) -> list[list[Cell]]:
     """Groups cells that differ in their seed alone, and so may be averaged."""
     groups = defaultdict(list)
     for cell in cells:
-        identity = cell.record.get("identity", {})
+        identity = completed(cell.record.get("identity", {}))
         protocol = frozenset((k, v) for k, v in identity.items() if k not in ("seed", "weights"))
         groups[cell.label._replace(seed=0), protocol].append(cell)
     return list(groups.values())

@@ -2,12 +2,12 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 _GUTTER = 2
 _PARTED = (213, 94, 0)
@@ -23,6 +23,20 @@ def side_by_side(frames: Sequence[np.ndarray]) -> np.ndarray:
     """Joins frames, or clips, along their width with a white line between them."""
     gutter = np.full((*frames[0].shape[:-2], _GUTTER, 3), 255, np.uint8)
     return np.concatenate([part for frame in frames for part in (gutter, frame)][1:], axis=-2)
+
+
+def contact_sheet(strips: Mapping[str, np.ndarray], columns: int = 3) -> Image.Image:
+    """Each strip of frames (count, H, W, 3) under its name."""
+    pictures = {name: Image.fromarray(side_by_side(list(strip))) for name, strip in strips.items()}
+    width, height = np.max([picture.size for picture in pictures.values()], axis=0) + (12, 24)
+    font, columns = ImageFont.load_default(13), min(columns, len(pictures))
+    width = max(width, *(int(font.getlength(name)) + 12 for name in pictures))
+    sheet = Image.new("RGB", (columns * width, -(-len(pictures) // columns) * height), "white")
+    for index, (name, picture) in enumerate(pictures.items()):
+        left, top = index % columns * width + 6, index // columns * height
+        ImageDraw.Draw(sheet).text((left, top + 2), name, "black", font)
+        sheet.paste(picture, (left, top + 20))
+    return sheet
 
 
 def still(frames: Sequence[np.ndarray]) -> str:

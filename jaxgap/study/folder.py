@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxgap.core import files
 from jaxgap.core.errors import JaxgapError
+from jaxgap.core.settings import completed
 from jaxgap.measure.findings import Findings, Results, Row
 from jaxgap.report.cells import Cell, Label
 
@@ -43,7 +44,7 @@ class Folder:
             raise JaxgapError(
                 f"{self.path} holds a jaxgap {record['kind']}, not a {kind}. Choose another folder."
             )
-        before = record["identity"]
+        before = completed(record["identity"]) if kind == "run" else record["identity"]
         if changed := [
             f"{k}={before[k]}, not {v}" for k, v in identity.items() if before.get(k, v) != v
         ]:

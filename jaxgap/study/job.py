@@ -11,6 +11,7 @@ from jaxgap.agents import outside
 from jaxgap.agents.store import Stored, fingerprint
 from jaxgap.core.errors import JaxgapError
 from jaxgap.envs import Env
+from jaxgap.envs.shift import sets_of
 from jaxgap.measure import bounds, evaluate
 from jaxgap.measure.findings import Findings, Results
 from jaxgap.measure.opengl import RealReturns, Simulator
@@ -128,6 +129,15 @@ class Job:
             gaps = results[trained.name].episodes["return"] - found.episodes["return"]
             found.episodes["gap_from_training_contexts"] = gaps
             found.add_mean("gap_from_training_contexts", gaps)
+        if self.stored.frames < settings.stage_frames:
+            labels.append("first stage only")
+            found.notes.append(
+                f"Training ended before its second stage, which begins at "
+                f"{settings.stage_frames:,} frames (stage_frames)."
+            )
+        if settings.target_shift and self.stored.variant == "adapted":
+            labels.append(f"adapted to frames of {settings.target_shift}")
+            seen |= bool(sets_of(settings.target_shift) & set(test.shift.sets))
         if seen:
             labels.append("overlaps training")
             found.add("overlaps_training", 1, "measured")

@@ -1,6 +1,6 @@
 """Pictures and clips of a task under shifts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -9,14 +9,15 @@ import jax
 import numpy as np
 from PIL import Image
 
+from jaxgap import augment
 from jaxgap.agents.store import open_policy
-from jaxgap.core import files, values
+from jaxgap.core import files, registry, values
 from jaxgap.core.errors import JaxgapError
-from jaxgap.core.runtime import cache_programs_on_disk
+from jaxgap.core.runtime import cache_programs_on_disk, program, stream
 from jaxgap.core.settings import SYNTHETIC_SHIFTS, check_range
 from jaxgap.envs import batched, make
 from jaxgap.measure import play
-from jaxgap.report.images import side_by_side
+from jaxgap.report.images import contact_sheet, side_by_side
 
 _FRAMES_PER_SECOND = 20
 _SHEET_ROWS = 3
@@ -34,11 +35,20 @@ def _write_mp4(file: IO[bytes], clip: np.ndarray) -> None:
         container.mux(stream.encode())
 
 
+def _augmentations(recipes: Sequence[str], size: int) -> dict[str, Callable[..., jax.Array]]:
+    known = {
+        "crop_size": round(size * 84 / 100),
+        "outside": augment.procedural_images(size * 3 // 2, 32),
+    }
+    return {recipe: program(augment.parse(recipe, **known)) for recipe in recipes}
+
+
 def preview(
     task: str,
     out: str | Path,
-    shifts: str | Sequence[str] = ("clean", *SYNTHETIC_SHIFTS),
+    shifts: str | Sequence[str] | None = None,
     *,
+    augmentations: str | Sequence[str] = (),
     policy: str | Path = "random",
     image_size: int | None = None,
     seed: int = 0,
@@ -46,13 +56,19 @@ def preview(
 ) -> Path:
     """Draws one clean episode of `policy` with a column per shift.
 
-    A `.png` shows three moments of the episode; a `.gif` or `.mp4` shows all of it.
+    A `.png` shows three moments of the episode; a `.gif` or `.mp4` shows all of it. With
+    `augmentations`, or `all`, it is a contact sheet of each on a few moments of the episode.
     """
     path, actor = Path(out).expanduser(), open_policy(policy).policy
     if (kind := path.suffix.lower()) not in (".png", ".gif", ".mp4"):
         raise JaxgapError(f"Cannot write {path}. Give a file that ends in .png, .gif or .mp4.")
     if path.exists():
         raise JaxgapError(f"{path} exists. Remove it, or choose another name.")
+    recipes = registry.chosen("augmentation", augmentations)
+    if recipes and kind != ".png":
+        raise JaxgapError(f"A contact sheet is a still. Give a file that ends in .png, not {path}.")
+    if shifts is None:
+        shifts = ("clean",) if recipes else ("clean", *SYNTHETIC_SHIFTS)
     check_range("seed", seed, 0, 2**31 - 1)
     env = make(task, actor.image_size or 84, actor.action_repeat)
     env.check(actor)
@@ -60,6 +76,7 @@ def preview(
     if canvas.image_size is None:
         raise JaxgapError(f"{env.task} has no images. Choose another task.")
     tests = [canvas.with_shift(shift, assets) for shift in values.names(shifts) or ("clean",)]
+    changes = _augmentations(recipes, canvas.image_size)
     cache_programs_on_disk()
     noise, _ = next(play.noise_batches(env, play.evaluation_keys(seed, 1), 1))
     states, tests = play.play(env, actor, noise).states, [test.holding(noise) for test in tests]
@@ -72,7 +89,15 @@ def preview(
         ]
     )
     with files.replacing(path) as file:
-        if kind == ".png":
+        if changes:
+            shown = [batched.render(test, state) for test in tests for state in states]
+            frames, key = np.concatenate(shown), jax.random.key(seed)
+            strips = {
+                name: np.asarray(change(stream(key, name), frames))
+                for name, change in changes.items()
+            }
+            contact_sheet(strips).save(file, "png")
+        elif kind == ".png":
             Image.fromarray(side_by_side(list(clip.swapaxes(1, 2))).swapaxes(0, 1)).save(
                 file, "png"
             )

@@ -81,7 +81,7 @@ def plan(settings: Settings, path: Path, assets: str | Path | None, known: dict[
             "them, or choose another folder."
         )
     loop.check_memory(settings)
-    return dataclasses.replace(planned, agent=build.for_training(settings, env.action_size))
+    return dataclasses.replace(planned, agent=build.for_training(settings, env.action_size, assets))
 
 
 def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) -> dict[str, Results]:

@@ -15,9 +15,10 @@ from jaxgap.core import files
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import program
 from jaxgap.training.replay import Replay, Row
-from jaxgap.training.trainer import Counters, TrainState
+from jaxgap.training.trainer import Counters, Totals, TrainState
 
 _KEPT = 2
+_SUMS = "totals-sums-"
 _CHUNK_BYTES = 64 * 2**20
 _log = logging.getLogger("jaxgap")
 
@@ -31,12 +32,13 @@ class Progress(NamedTuple):
 
 def _named(state: TrainState, progress: Progress) -> tuple[dict[str, Any], Any]:
     """The checkpoint's arrays under stable names, and the structure that they flatten."""
-    replay = state.replay
+    replay, priority = state.replay, state.replay.priority
     tree = {
         "learner": state.learner,
         "totals": state.totals,
         "collector": state.collector,
         "replay": {"added": replay.added, "newest": replay.newest},
+        "priority": None if priority is None else np.asarray(priority)[: int(replay.added)],
         "counters": state.counters,
         "progress": progress,
     }
@@ -91,7 +93,7 @@ class Checkpoints:
             if end <= kept[0] - len(rows.t):  # No kept checkpoint's ring reaches back to it.
                 path.unlink()
 
-    def restore(self, fresh: TrainState) -> tuple[TrainState, Progress]:
+    def newest(self, fresh: TrainState) -> tuple[TrainState, Progress]:
         """The newest checkpoint that is whole, or `fresh` if the run has none yet."""
         state, progress, faults = fresh, Progress(), []
         for count in reversed(self._steps()):
@@ -109,6 +111,11 @@ class Checkpoints:
                 )
         for fault in faults:
             _log.warning("In %s, %s. Resuming from the one before.", self._states.parent, fault)
+        return state, progress
+
+    def restore(self, fresh: TrainState) -> tuple[TrainState, Progress]:
+        """`newest`, with the folder made ready to continue from there."""
+        state, progress = self.newest(fresh)
         self._saved_rows = int(state.replay.added) if state is not fresh else 0
         for first, _, path in self._listed():
             if first >= self._saved_rows:  # Written after the checkpoint; it will be written again.
@@ -138,16 +145,24 @@ class Checkpoints:
     def _read(
         self, count: int, fresh: TrainState, chunks: list[tuple[int, int, Path]]
     ) -> tuple[TrainState, Progress]:
-        like, structure = _named(fresh, Progress())
+        path = self._states / f"{count:09d}"
         with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
-            arrays = checkpointer.restore(
-                self._states / f"{count:09d}", ocp.args.StandardRestore(like)
+            # Which metrics have totals depends on the updates since they were last logged.
+            stored: Any = checkpointer.metadata(path).item_metadata
+            names = [name.removeprefix(_SUMS) for name in stored if name.startswith(_SUMS)]
+            zeros = dict.fromkeys(names, jnp.float32(0))
+            fresh = fresh._replace(
+                totals=Totals(zeros, zeros), replay=fresh.replay._replace(added=jnp.int32(count))
             )
+            like, structure = _named(fresh, Progress())
+            arrays = checkpointer.restore(path, ocp.args.StandardRestore(like))
         tree, rows = structure.unflatten(arrays[name] for name in like), fresh.replay.rows
         for first, end, path in chunks:
             with np.load(path) as chunk:
                 rows = _put(rows, np.arange(first, end), Row(**chunk))
-        replay = Replay(rows, **jax.tree.map(jnp.asarray, tree["replay"]))
+        priority = fresh.replay.priority
+        priority = priority if priority is None else priority.at[:count].set(tree["priority"])
+        replay = Replay(rows, **jax.tree.map(jnp.asarray, tree["replay"]), priority=priority)
         on_device = (
             jax.tree.map(jnp.array, tree[name]) for name in ("learner", "totals", "collector")
         )

@@ -9,19 +9,23 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxgap.core.policy import Policy, UniformPolicy, first_stack, push_frame
-from jaxgap.core.runtime import raw_key
+from jaxgap.core.runtime import raw_key, stream
 from jaxgap.envs import Env, State, batched
 from jaxgap.envs.state import StepNoise
 from jaxgap.training.replay import Row
 
 
 class CollectorState(NamedTuple):
-    """Per environment: its state, its observation, the episodes begun and the return so far."""
+    """Per environment: its state, its observation, the episodes begun and the return so far.
+
+    `carry` is the policy's memory, if it has any.
+    """
 
     state: State
     obs: jax.Array
     episode: jax.Array
     score: jax.Array
+    carry: Any = ()
 
 
 class Tally(NamedTuple):
@@ -46,11 +50,14 @@ def _fresh(shared: tuple[Env, jax.Array], index: jax.Array, episode: jax.Array) 
 @batched.over_batch
 def _act(
     shared: tuple[Env, jax.Array, Policy, bool], index: jax.Array, now: CollectorState
-) -> tuple[jax.Array, StepNoise]:
+) -> tuple[Any, jax.Array, StepNoise]:
     env, key, policy, explore = shared
-    noise = env.sample_step(episode_key(key, index, now.episode), now.state.t)
+    key = episode_key(key, index, now.episode)
+    noise = env.sample_step(key, now.state.t)
+    carry = _choose(now.state.t == 0, policy.init(stream(key, "policy")), now.carry)
+    carry, action = policy.step(carry, now.obs, noise.policy)
     uniform = UniformPolicy().step((), now.obs, noise.policy)[1]
-    return jnp.where(explore, uniform, policy.step((), now.obs, noise.policy)[1]), noise
+    return carry, jnp.where(explore, uniform, action), noise
 
 
 def _choose(first: jax.Array, a: Any, b: Any) -> Any:
@@ -64,7 +71,7 @@ def _record(
     stack = first_stack(frame, now.obs.shape[-1] // frame.shape[-1])
     obs, score = _choose(begins, (stack, 0.0), (push_frame(now.obs, frame), now.score + reward))
     action, reward = _choose(begins, (0.0, 0.0), (action, reward))
-    after = CollectorState(state, obs, now.episode + begins, score)
+    after = CollectorState(state, obs, now.episode + begins, score, now.carry)
     return after, Row(frame, action, reward, state.t, state.terminated)
 
 
@@ -78,16 +85,15 @@ class Collector:
     env: Env
     key: jax.Array
     count: int
-    frame_stack: int
 
-    def start(self) -> tuple[CollectorState, Row]:
+    def start(self, policy: Policy) -> tuple[CollectorState, Row]:
         zeros = np.zeros(self.count, np.int32)
         state = _fresh((self.env, self.key), np.arange(self.count), zeros)
-        frame = batched.render(self.env, state)
+        frame = batched.observe(self.env, policy, state)
+        carry = jax.vmap(lambda _: policy.init(self.key))(zeros)
         reward = np.zeros(self.count, np.float32)
-        before = CollectorState(
-            state, first_stack(frame, self.frame_stack), jnp.asarray(zeros - 1), jnp.asarray(reward)
-        )
+        stack = first_stack(frame, policy.frame_stack)
+        before = CollectorState(state, stack, jnp.asarray(zeros - 1), jnp.asarray(reward), carry)
         action = np.zeros((self.count, self.env.action_size), np.float32)
         return _record_all(before, state, frame, action, reward)
 
@@ -105,14 +111,15 @@ class Collector:
         A simulation that breaks is restarted at once, and its last transition is dropped.
         """
         indices = np.arange(self.count)
-        action, noise = _act((self.env, self.key, policy, explore), indices, now)
+        carry, action, noise = _act((self.env, self.key, policy, explore), indices, now)
         state, reward, _ = batched.step(self.env, now.state, action, noise)
         broken = ~np.isfinite(np.asarray(reward))
         restart = np.asarray(now.state.terminated) | np.asarray(now.state.truncated) | broken
         if restart.any():
             fresh = _fresh((self.env, self.key), indices, np.asarray(now.episode) + 1)
             state = _choose_all(restart, fresh, state)
-        after, row = _record_all(now, state, batched.render(self.env, state), action, reward)
+        frame = batched.observe(self.env, policy, state)
+        after, row = _record_all(now._replace(carry=carry), state, frame, action, reward)
         ended = np.asarray(state.terminated) | np.asarray(state.truncated)
         returns = np.asarray(after.score)[ended].tolist()
         return after, row, Tally(int((~restart).sum()), returns, int(broken.sum()))

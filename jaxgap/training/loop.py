@@ -31,7 +31,8 @@ METRICS = "metrics.jsonl"
 
 def check_memory(settings: Settings) -> None:
     """Refuses a run whose replay cannot fit on the device."""
-    needed = replay_rows(settings) * settings.num_envs * settings.image_size**2 * 3
+    entry = 4 * settings.state_size or 3 * settings.image_size**2
+    needed = replay_rows(settings) * settings.num_envs * entry
     stats = None if on_cpu() else jax.devices()[0].memory_stats()
     available = stats["bytes_limit"] if stats else psutil.virtual_memory().available
     if needed > 0.9 * available:
@@ -105,9 +106,9 @@ def _record(
 
     if due(settings.log_every_steps):
         sums, counts = jax.device_get(state.totals)
-        means = {name: float(sums[name] / counts[name]) for name in sums if counts[name]}
+        means = {name: float(sums[name] / counts[name]) for name in sorted(sums) if counts[name]}
         log.write("learner", state, broken=state.counters.broken, **means)
-        state = state._replace(totals=no_totals(sums))
+        state = state._replace(totals=no_totals())
     if due(settings.eval_every_steps):
         policy = trainer.policy(state)
         keys = play.evaluation_keys(settings.seed, settings.eval_episodes)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jaxgap.agents import outside
+from jaxgap.agents.due import Due
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import program, stream
 from jaxgap.core.settings import Settings
@@ -66,10 +67,11 @@ class Trainer:
         settings: Settings = agent.settings
         self.agent, self.settings, self._key = agent, settings, jax.random.key(settings.seed)
         self.collector = Collector(
-            jax.device_put(env), stream(self._key, "train"), settings.num_envs, settings.frame_stack
+            jax.device_put(env), stream(self._key, "train"), settings.num_envs
         )
-        self._inputs = stream(self._key, "update"), jax.device_put(outside.pool(settings))
-        self._learn = program(self._sample_and_update, donate_argnums=(0, 1))
+        self._inputs = stream(self._key, "update"), jax.device_put(agent.supplies())
+        self._learn = program(self._update, donate_argnums=(0, 1), static_argnums=6)
+        self._count = program(_counted)
         self._add = program(replays.add, donate_argnums=0)
         # A copy, because the updates that run beside the collector reuse their buffers.
         self._snapshot = program(lambda p: jax.tree.map(jnp.copy, agent.policy(p, training=True)))
@@ -77,18 +79,19 @@ class Trainer:
     def start(self, saved_rows: int = 0) -> TrainState:
         """The state before the first round, with room for a checkpoint of `saved_rows` rows."""
         learner = program(self.agent.init)(stream(self._key, "init"))
-        collector, row = self.collector.start()
+        collector, row = self.collector.start(self._snapshot(learner.params))
         capacity = max(replay_rows(self.settings), 0 if self.settings.replay_steps else saved_rows)
-        replay = self._add(replays.empty(row, capacity), row)
-        _, metrics = jax.eval_shape(self._update, learner, replay, self._inputs, 0)
-        return TrainState(learner, no_totals(metrics), collector, replay, Counters())
+        replay = self._add(
+            replays.empty(row, capacity, self.agent.method.priority is not None), row
+        )
+        return TrainState(learner, no_totals(), collector, replay, Counters())
 
     def policy(self, state: TrainState) -> Any:
         return self.agent.policy(jax.tree.map(jnp.copy, state.learner.params))
 
     def round(self, state: TrainState, helper: Executor) -> tuple[TrainState, Tally]:
         """With a lag, `helper` collects with the policy from before this round's updates."""
-        explore = state.counters.agent_steps < self.settings.warmup_steps
+        explore = self.agent.explores(state.counters.agent_steps)
         advance = functools.partial(self.collector.advance, state.collector, explore=explore)
         if self.settings.policy_lag:
             collecting = helper.submit(advance, self._snapshot(state.learner.params))
@@ -112,37 +115,69 @@ class Trainer:
         return state._replace(collector=collector, replay=replay, counters=counters), tally
 
     def _catch_up(self, state: TrainState) -> TrainState:
-        learner, totals = state.learner, state.totals
-        due = updates_due(self.settings, state.counters.agent_steps)
+        return self.learn(state, updates_due(self.settings, state.counters.agent_steps))
+
+    def learn(self, state: TrainState, due: int) -> TrainState:
+        """Updates until `due` updates have been made in all."""
+        s, learner, totals = self.settings, state.learner, state.totals
+        replay, priority = state.replay._replace(priority=None), state.replay.priority
         for number in range(state.counters.updates, due):
-            learner, totals = self._learn(learner, totals, state.replay, self._inputs, number)
+            # As in DMC-GB, the whole burst after the warm-up counts as one agent step.
+            step = s.warmup_steps + max(number + 1 - s.warmup_updates, 0)
+            learner, priority, metrics = self._learn(
+                learner, priority, replay, self._inputs, number, step, self.agent.due(step)
+            )
+            zeros = dict.fromkeys(metrics, np.float32(0))
+            sums, counts = self._count(
+                metrics, *({k: (zeros | own)[k] for k in zeros} for own in totals)
+            )
+            totals = Totals(totals.sums | sums, totals.counts | counts)
         return state._replace(
-            learner=learner, totals=totals, counters=state.counters._replace(updates=due)
+            learner=learner,
+            totals=totals,
+            replay=replay._replace(priority=priority),
+            counters=state.counters._replace(updates=due),
         )
 
-    def _update(self, learner: Any, replay: Replay, inputs: Any, number: Any) -> Any:
-        s, (key, pool) = self.settings, inputs
-        sample_key, update_key, extra_key = jax.random.split(jax.random.fold_in(key, number), 3)
-        batch = replays.sample(
-            replay, sample_key, s.batch_size, s.frame_stack, s.n_step, s.discount
-        )
+    def _update(
+        self,
+        learner: Any,
+        priority: Any,
+        replay: Replay,
+        inputs: Any,
+        number: Any,
+        step: Any,
+        due: Due,
+    ) -> Any:
+        s, (key, supplies), uniform = self.settings, inputs, replay
+        replay, key = replay._replace(priority=priority), jax.random.fold_in(key, number)
+        sample_key, update_key, extra_key = jax.random.split(key, 3)
+        window = replays.sample_windows(replay, sample_key, s.batch_size, s.n_step, s.frame_stack)
+        batch = replays.transitions(replay, window, s.frame_stack, s.discount)._replace(**supplies)
         if s.auxiliary_batch_size:
             extra = replays.sample(
-                replay, extra_key, s.auxiliary_batch_size, s.frame_stack, 1, s.discount
+                uniform, extra_key, s.auxiliary_batch_size, s.frame_stack, 1, s.discount
             )
             batch = batch._replace(extra_obs=extra.obs)
-        # As in DMC-GB, the whole burst after the warm-up counts as one agent step.
-        step = s.warmup_steps + jnp.maximum(number + 1 - s.warmup_updates, 0)
-        return self.agent.update(learner, batch._replace(outside=pool), update_key, step)
+        if s.sequence_batch_size:
+            sizes = s.sequence_batch_size, s.frame_stack, s.sequence_length
+            windows = replays.sample_sequences(uniform, stream(key, "windows"), *sizes, s.discount)
+            batch = batch._replace(sequences=windows)
+        if due.selector:
+            rows = math.ceil(s.selector_every / s.updates_per_step / s.num_envs)
+            batch = batch._replace(score=replays.recent_reward(replay, rows) / s.action_repeat)
+        learner, metrics = self.agent.update(learner, batch, update_key, step, due)
+        if "priority" in metrics:
+            priority = replays.reprioritized(replay, window, metrics.pop("priority"))
+        return learner, priority, metrics
 
-    def _sample_and_update(
-        self, learner: Any, totals: Totals, replay: Replay, inputs: Any, number: jax.Array
-    ) -> tuple[Any, Totals]:
-        learner, metrics = self._update(learner, replay, inputs, number)
-        sums = {k: totals.sums[k] + jnp.where(jnp.isnan(v), 0.0, v) for k, v in metrics.items()}
-        counts = {k: totals.counts[k] + ~jnp.isnan(v) for k, v in metrics.items()}
-        return learner, Totals(sums, counts)
+
+def _counted(metrics: Any, sums: Any, counts: Any) -> tuple[Any, Any]:
+    return (
+        {k: sums[k] + jnp.where(jnp.isnan(v), 0.0, v) for k, v in metrics.items()},
+        {k: counts[k] + ~jnp.isnan(v) for k, v in metrics.items()},
+    )
 
 
-def no_totals(names: Any) -> Totals:
-    return Totals(*({name: jnp.zeros((), jnp.float32) for name in names} for _ in Totals._fields))
+def no_totals() -> Totals:
+    return Totals({}, {})

@@ -2,7 +2,7 @@
 
 import jax
 
-from jaxgap.agents.method import Auxiliary, Batch, Context, Method, Views
+from jaxgap.agents.method import CODE, Auxiliary, Batch, Context, Method, Views
 from jaxgap.agents.methods.rad import cropped
 from jaxgap.agents.networks import Params
 from jaxgap.agents.sac import Sac
@@ -15,13 +15,13 @@ def init(key: jax.Array, context: Context) -> Params:
 
 def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Array:
     """The query is the critic's code of its own crop; the key is the target's code of another."""
-    queries = context.networks.critic_code(context.params, views.critic[0].images)
-    keys = context.networks.critic_code(context.target, context.weak(key, batch.obs))
-    return info_nce(queries, keys, context.params["auxiliary"]["W"])
+    queries = context.code(views.critic[0].images)
+    keys = context.averaged.code(context.weak(key, batch.obs))
+    return info_nce(queries @ context.params["auxiliary"]["W"] @ keys.T)
 
 
 METHOD = Method(
     Sac,
-    auxiliary=Auxiliary(init, loss, trains=("encoder", "neck", "critic.projection")),
+    auxiliary=Auxiliary(init, loss, trains=CODE),
     settings=lambda preset: cropped(preset) | {"auxiliary_every": 1, "target_encoder": True},
 )

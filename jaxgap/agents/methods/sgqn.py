@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 
 from jaxgap.agents.method import (
+    CODE,
     Auxiliary,
     Batch,
     Context,
@@ -62,7 +63,7 @@ def init(key: jax.Array, context: Context) -> Params:
 def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Array:
     """Predicts the mask of an observation from the action and the code of its overlay."""
     seen = views.critic[0].images
-    code = context.networks.critic_code(context.params, context.strong(key, seen))
+    code = context.code(context.strong(key, seen))
     logits: Any = _decoder(context).apply(
         {"params": context.params["auxiliary"]}, jnp.concatenate([code, batch.action], -1)
     )
@@ -76,7 +77,7 @@ def task_settings(preset: Layer, task: str) -> Layer:
 METHOD = Method(
     Sac,
     views,
-    Auxiliary(init, loss, trains=("encoder", "neck", "critic.projection")),
+    Auxiliary(init, loss, trains=CODE),
     settings={
         "augmentation": "shift",
         "strong_augmentation": "overlay",

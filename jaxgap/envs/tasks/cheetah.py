@@ -28,4 +28,5 @@ RUN = Task(
     _reward,
     slopes=(1 / 10,),
     saturation=(0, 10),
+    unsensed=("rootx",),
 )

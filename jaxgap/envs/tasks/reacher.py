@@ -35,6 +35,7 @@ def _task(radius: float) -> Task:
         probes=tuple(Probe("geom_xpos", g, axis) for g in ("target", "finger") for axis in (0, 1)),
         reward=lambda inputs: 1.0 * (_overlap(inputs, radius) >= 0),
         clearance=functools.partial(_overlap, radius=radius),
+        goals=("target",),
     )
 
 

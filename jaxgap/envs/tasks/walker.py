@@ -36,6 +36,7 @@ def _task(goal_speed: float) -> Task:
         ),
         reward=functools.partial(_reward, goal_speed=goal_speed),
         substeps=10,
+        unsensed=("rootx",),
         saturation=((-np.inf, -1, 0), (_STAND_HEIGHT, 1, goal_speed)),
         slopes=(0.75 * bell_slope(_STAND_HEIGHT / 2), 1 / 8, goal_speed and 5 / (6 * goal_speed)),
     )

@@ -1,0 +1,125 @@
+"""A table of Ma et al., with whichever of our returns exist beside the published ones.
+
+survey_tables.csv holds their means and standard deviations; `?` marks a figure in doubt.
+"""
+
+import csv
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+from absl import app, flags
+
+from experiments import common
+from jaxgap.core.errors import JaxgapError
+from jaxgap.core.settings import resolve
+from jaxgap.report.cells import Cell, over_seeds
+from jaxgap.training.trainer import updates_due
+
+_BENCH = flags.DEFINE_string("bench", None, "A CSV of jaxgap bench --parts=updates, for hours.")
+_KEYS = ("table", "frames", "shift", "agent")
+_NOT_PROTOCOL = ("seed", "overlay_folder", "parameter_radius", "precision")
+
+
+def _ours(cells: list[Cell], row: dict[str, str], task: str) -> tuple[list[str], int]:
+    """Each protocol's result for one cell, and how many seeds have the published protocol."""
+    frames, shift, texts, seeds = int(row["frames"]), row["shift"], [], 0
+    reference = resolve(agent=row["agent"], task=task).identity()
+    matching = [
+        cell
+        for cell in cells
+        if (cell.label.task, cell.label.agent) == (task, row["agent"])
+        and cell.label.variant != "not-adapted"
+        and frames <= cell.label.frames < 1.01 * frames
+        and shift in cell.results
+    ]
+    for group in over_seeds(matching):
+        returns = [cell.results[shift]["return"].value for cell in group]
+        own = group[0].record["settings"]
+        same = all(own.get(k, v) == v for k, v in reference.items() if k not in _NOT_PROTOCOL)
+        partial = "partial" in group[0].results[shift].assets
+        notes = [
+            f"{len(group)} seed{'s' * (len(group) > 1)}",
+            *["other settings"] * (not same),
+            *["partial set"] * partial,
+        ]
+        spread = f" ± {np.std(returns, ddof=1):.0f}" if len(group) > 1 else ""
+        texts.append(f"**{np.mean(returns):.0f}{spread}** ({', '.join(notes)})")
+        seeds = max(seeds, len(group) * (same and not partial))
+    return texts, seeds
+
+
+def _update_times() -> dict[str, float]:
+    if _BENCH.value is None:
+        return {}
+    with Path(_BENCH.value).open(encoding="utf-8-sig", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row.get("part") == "updates"]
+    if not rows:
+        raise JaxgapError(
+            f"{_BENCH.value} holds no update times. Write it with jaxgap bench --out."
+        )
+    return {row["name"]: float(row["value"]) for row in rows}
+
+
+def _print_cost(
+    missing: dict[tuple[str, str], tuple[int, int]], times: dict[str, float], wanted: int
+) -> None:
+    print(
+        f"\nWhat remains for {wanted} seeds. Hours are of updates alone, at the rates of --bench.\n"
+    )
+    print("| Agent | Runs | Updates | Hours |\n|---|---|---|---|")
+    for agent, items in common.by(list(missing.items()), lambda item: item[0][0]).items():
+        updates = 0
+        for (_, task), (runs, frames) in items:
+            settings = resolve(agent=agent, task=task, frames=frames)
+            updates += runs * updates_due(settings, settings.agent_steps)
+        hours = updates * times.get(agent, math.nan) / 3.6e6
+        total = sum(runs for _, (runs, _) in items)
+        cost = "not timed" if math.isnan(hours) else f"{hours:,.1f}"
+        print(f"| {agent} | {total} | {updates:,} | {cost} |")
+
+
+def print_table(number: int, seeds: int) -> None:
+    exists = flags.FLAGS["study"].present or Path(common.STUDY.value).exists()
+    cells, times = common.cells(every_budget=True) if exists else [], _update_times()
+    with Path(__file__).with_name("survey_tables.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["table"] == str(number)]
+    tasks = [task for task in rows[0] if task not in _KEYS and any(row[task] for row in rows)]
+    missing: dict[tuple[str, str], tuple[int, int]] = {}
+    print(f"Table {number} of Ma et al. Ours are in bold; ? marks a published figure in doubt.")
+    for (frames, shift), block in common.by(
+        rows, lambda row: (row["frames"], row["shift"])
+    ).items():
+        print(f"\n| {int(frames):,} frames, {shift} | {' | '.join(tasks)} |")
+        print("|---" * (len(tasks) + 1) + "|")
+        for row in block:
+            texts = []
+            for task in tasks:
+                ours, have = _ours(cells, row, task)
+                texts.append("; ".join(filter(None, [row[task].replace(" ", " ± ", 1), *ours])))
+                if row[task] and have < seeds:
+                    before = missing.get((row["agent"], task), (0, 0))
+                    missing[row["agent"], task] = (
+                        max(before[0], seeds - have),
+                        max(before[1], int(frames)),
+                    )
+            print(f"| {row['agent']} | {' | '.join(texts)} |")
+    _print_cost(missing, times, seeds)
+    shifts = ",".join(dict.fromkeys(row["shift"] for row in rows))
+    print(
+        f"\njaxgap study --preset=reference --out={common.STUDY.value} --set=stages=5 "
+        f"--shifts={shifts} "
+        f"--seeds={','.join(map(str, range(1, seeds + 1)))} --tasks={','.join(tasks)} "
+        f"--agents={','.join(dict.fromkeys(row['agent'] for row in rows))}"
+    )
+
+
+def run(number: int, seeds: int) -> None:
+    def main(argv: list[str]) -> None:
+        try:
+            print_table(number, seeds)
+        except (JaxgapError, OSError) as error:
+            sys.exit(str(error))
+
+    app.run(main)

@@ -1,0 +1,6 @@
+"""Table 5 of Ma et al.: generalization on DMC-GB, to colours and to videos."""
+
+from experiments import survey
+
+if __name__ == "__main__":
+    survey.run(5, seeds=5)

@@ -1,0 +1,154 @@
+"""jaxgap's speed on this machine."""
+
+import dataclasses
+import functools
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import psutil
+
+from jaxgap.agents import build
+from jaxgap.core import files, registry, values
+from jaxgap.core.errors import JaxgapError, unknown
+from jaxgap.core.progress import new_bar
+from jaxgap.core.runtime import cache_programs_on_disk, on_cpu, reuse_freed_memory
+from jaxgap.core.settings import check_range, resolve
+from jaxgap.core.timing import clock
+from jaxgap.envs import env as envs
+from jaxgap.report.tables import as_csv
+from jaxgap.study import workloads
+from jaxgap.training.loop import check_memory
+
+Names = str | Sequence[str]
+# Each part's unit, and its value from the seconds that one unit of work takes.
+_PARTS: dict[str, tuple[str, Callable[[float], float]]] = {
+    "updates": ("ms", lambda seconds: 1e3 * seconds),
+    "steps": ("steps/s", lambda seconds: 1 / seconds),
+    "augmentations": ("ms", lambda seconds: 1e3 * seconds),
+    "training": ("frames/s", lambda seconds: 1 / seconds),
+    "evaluation": ("s", lambda seconds: seconds),
+}
+
+
+class Timing(NamedTuple):
+    """`value` is a median. `first_seconds` is the untimed first call, which compiles."""
+
+    part: str
+    name: str
+    size: str
+    value: float
+    unit: str
+    first_seconds: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Timings:
+    machine: str
+    rows: list[Timing]
+
+    def __str__(self) -> str:
+        cells = [
+            (row.part, row.name, row.size, f"{row.value:,.{0 if row.value >= 100 else 2}f}")
+            for row in self.rows
+        ]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = [
+            "  ".join([*map(str.ljust, line[:-1], widths), line[-1].rjust(widths[-1])])
+            + f" {row.unit}"
+            for line, row in zip(cells, self.rows, strict=True)
+        ]
+        return "\n".join([self.machine, "", *lines])
+
+
+def machine() -> str:
+    device = f"{platform.machine()} CPU" if on_cpu() else jax.devices()[0].device_kind
+    return f"{device}, {psutil.cpu_count()} cores, JAX {jax.__version__}"
+
+
+def _planned(
+    part: str, chosen: dict[str, tuple[str, ...]], count: int, assets: Any, given: dict[str, Any]
+) -> Iterator[tuple[str, Callable[[], workloads.Workload]]]:
+    """Each row's name and how to build its workload, once all of its input has been checked."""
+    if part == "steps":
+        env = envs.from_settings(resolve(**given))
+        build.expect_images(env)
+        for test in (env.with_shift(shift, assets) for shift in chosen["shifts"]):
+            yield test.shift.name, functools.partial(workloads.steps, test, count)
+    elif part == "augmentations":
+        for name in chosen["augmentations"]:
+            own = {"agent": "rad"} if name.lower() == "crop" else {"augmentation": name}
+            yield name, functools.partial(workloads.augmenting, resolve(**given | own))
+    else:
+        for settings in (resolve(**given | {"agent": agent}) for agent in chosen["agents"]):
+            build.expect_images(env := envs.from_settings(settings))
+            build.for_training(settings, env.action_size)
+            if part == "evaluation":
+                tests = [env.with_shift(shift, assets) for shift in chosen["shifts"]]
+                yield settings.agent, functools.partial(workloads.evaluation, settings, env, tests)
+                continue
+            if part == "training":
+                check_memory(settings)
+            yield settings.agent, functools.partial(getattr(workloads, part), settings)
+
+
+def bench(
+    parts: Names = ("updates", "steps", "augmentations"),
+    *,
+    agents: Names = ("drq", "svea"),
+    shifts: Names = ("clean", "synth_video_hard"),
+    augmentations: Names = ("shift", "random_conv", "overlay"),
+    environments: int | None = None,
+    seconds: float = 2.0,
+    out: str | Path | None = None,
+    assets: str | Path | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Timings:
+    """Times the `parts`, at the `reference` preset unless `settings` say otherwise.
+
+    Args:
+      parts: among `updates`, `steps`, `augmentations`, `training` and `evaluation`; or `all`.
+      agents: for `updates`, `training` and `evaluation`; or `all`.
+      shifts: for `steps` and `evaluation`.
+      augmentations: for `augmentations`; or `all`.
+      environments: stepped together in `steps`; by default 64 on a CPU, otherwise 1,024.
+      seconds: the least time spent on each row.
+      out: a new CSV file for the rows.
+    """
+    wanted = [part.lower() for part in values.names(parts)]
+    wanted = list(_PARTS) if wanted == ["all"] else wanted
+    for part in wanted:
+        if part not in _PARTS:
+            raise unknown("part", part, _PARTS)
+    count = (64 if on_cpu() else 1024) if environments is None else environments
+    check_range("environments", count, 1, 16_384)
+    check_range("seconds", seconds, 0, 3600)
+    path = None if out is None else Path(out).expanduser()
+    if path and path.exists():
+        raise JaxgapError(f"{path} exists. Remove it, or choose another name.")
+    chosen = {
+        "agents": tuple(a for a in registry.chosen("agent", agents) if a != "random"),
+        "augmentations": registry.chosen("augmentation", augmentations),
+        "shifts": values.names(shifts),
+    }
+    plan = [(p, *row) for p in wanted for row in _planned(p, chosen, count, assets, settings)]
+    if not plan:
+        raise JaxgapError("There is nothing to time. Name at least one part, and what it needs.")
+    cache_programs_on_disk()
+    reuse_freed_memory()
+    rows = []
+    for part, name, make in new_bar(progress, iterable=plan, desc="bench", leave=False):
+        work, (unit, convert) = make(), _PARTS[part]
+        (took,) = clock([work.run], seconds, rounds=1 if part == "evaluation" else 3)
+        rows.append(
+            Timing(part, name, work.size, convert(took.median / work.units), unit, took.first)
+        )
+        del work  # It may hold a whole replay.
+    timings = Timings(f"{resolve(**settings).task} on {machine()}", rows)
+    if path:
+        records = ({"machine": timings.machine} | row._asdict() for row in rows)
+        files.write_text(path, as_csv(("machine", *Timing._fields), records))
+    return timings

@@ -1,0 +1,120 @@
+"""The pieces of work that `jaxgap bench` times. Each runs the programs that the commands run."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxgap.agents import build, outside
+from jaxgap.agents.context import Context
+from jaxgap.core.runtime import on_cpu, program
+from jaxgap.core.settings import Settings
+from jaxgap.envs import Env, batched
+from jaxgap.envs import env as envs
+from jaxgap.measure import evaluate, play
+from jaxgap.measure.pairs import Setup
+from jaxgap.training.trainer import Trainer, TrainState
+
+_STEPS = 10
+
+
+class Workload(NamedTuple):
+    """`run` does some `units` of work, and waits for them. `size` describes one unit."""
+
+    run: Callable[[], Any]
+    units: int
+    size: str
+
+
+def _warm_trainer(settings: Settings) -> tuple[Trainer, TrainState]:
+    """A trainer at the end of a short warm-up."""
+    warmup = 10 * settings.num_envs
+    settings = dataclasses.replace(settings, warmup_steps=warmup, warmup_updates=0)
+    env = envs.from_settings(settings)
+    trainer = Trainer(build.for_training(settings, env.action_size), env)
+    state = trainer.start()
+    with ThreadPoolExecutor(1) as helper:
+        while state.counters.agent_steps < warmup:
+            state, _ = trainer.round(state, helper)
+    return trainer, state
+
+
+def _batch(settings: Settings) -> str:
+    return f"batch {settings.batch_size}, {settings.image_size} px"
+
+
+def updates(settings: Settings) -> Workload:
+    """Whole cycles of updates, with sampling and augmentation."""
+    trainer, state = _warm_trainer(
+        dataclasses.replace(settings, replay_steps=500 * settings.num_envs)
+    )
+    count = math.lcm(settings.actor_every, settings.auxiliary_every) * (1 if on_cpu() else 50)
+
+    def run() -> None:
+        nonlocal state
+        state = trainer.learn(state, state.counters.updates + count)
+        jax.block_until_ready(state.learner)
+
+    return Workload(run, count, _batch(settings))
+
+
+def training(settings: Settings) -> Workload:
+    """Frames of training after the warm-up, beside a replay as large as the whole budget's."""
+    trainer, state = _warm_trainer(settings)
+    rounds = 2 if on_cpu() else 100
+
+    def run() -> None:
+        nonlocal state
+        with ThreadPoolExecutor(1) as helper:
+            for _ in range(rounds):
+                state, _ = trainer.round(state, helper)
+        jax.block_until_ready(state)
+
+    replay = sum(x.nbytes for x in jax.tree.leaves(state.replay)) / 1e9
+    size = f"{settings.num_envs} environments, lag {settings.policy_lag}, replay {replay:.2f} GB"
+    return Workload(run, rounds * settings.num_envs * settings.action_repeat, size)
+
+
+def steps(env: Env, count: int) -> Workload:
+    """Agent steps of `count` environments under uniform actions, each with its frame."""
+    noise, _ = next(play.noise_batches(env, play.evaluation_keys(0, count), count))
+    env, rng = jax.device_put(env.holding(noise)), np.random.default_rng(0)
+    state = start = batched.init(env, noise.init)
+    length, t = min(_STEPS, env.episode_steps), 0
+
+    def run() -> None:
+        nonlocal state, t
+        if t + length > env.episode_steps:
+            state, t = start, 0
+        for _ in range(length):
+            action: Any = rng.uniform(-1, 1, (count, env.action_size)).astype(np.float32)
+            state, _, _ = batched.step(env, state, action, noise.steps[:, t])
+            frames, t = batched.render(env, state), t + 1
+        frames.block_until_ready()
+
+    return Workload(run, length * count, f"{count} environments, {env.image_size} px")
+
+
+def augmenting(settings: Settings) -> Workload:
+    """The `augmentation` of one batch of uint8 stacks."""
+    shape = settings.batch_size, settings.image_size, settings.image_size, 3 * settings.frame_stack
+    images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    inputs = jax.device_put((jax.random.key(0), images, outside.pool(settings)))
+    nothing: Any = None
+    augment = program(lambda k, x, pool: Context(settings, nothing, {}, {}, pool).weak(k, x))
+    return Workload(lambda: augment(*inputs).block_until_ready(), 1, _batch(settings))
+
+
+def evaluation(settings: Settings, env: Env, tests: Sequence[Env]) -> Workload:
+    """Returns, gaps and deviations of an untrained policy, clean and under each of `tests`."""
+    agent = build.for_training(settings, env.action_size)
+    setup = Setup(
+        agent.policy(program(agent.init)(jax.random.key(0)).params), env, settings.episodes
+    )
+    shifts = sum(test.shift.name != "clean" for test in tests)
+    size = f"{settings.episodes} episodes, clean and {shifts} shifted, {env.image_size} px"
+    return Workload(lambda: evaluate.evaluate(setup, tests), 1, size)
