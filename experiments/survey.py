@@ -22,7 +22,7 @@ _KEYS = ("table", "frames", "shift", "agent")
 _NOT_PROTOCOL = ("seed", "overlay_folder", "parameter_radius", "precision")
 
 
-def _ours(cells: list[Cell], row: dict[str, str], task: str) -> tuple[list[str], int]:
+def ours(cells: list[Cell], row: dict[str, str], task: str) -> tuple[list[str], int]:
     """Each protocol's result for one cell, and how many seeds have the published protocol."""
     frames, shift, texts, seeds = int(row["frames"]), row["shift"], [], 0
     reference = resolve(agent=row["agent"], task=task).identity()
@@ -96,8 +96,8 @@ def print_table(number: int, seeds: int) -> None:
         for row in block:
             texts = []
             for task in tasks:
-                ours, have = _ours(cells, row, task)
-                texts.append("; ".join(filter(None, [row[task].replace(" ", " ± ", 1), *ours])))
+                own, have = ours(cells, row, task)
+                texts.append("; ".join(filter(None, [row[task].replace(" ", " ± ", 1), *own])))
                 if row[task] and have < seeds:
                     before = missing.get((row["agent"], task), (0, 0))
                     missing[row["agent"], task] = (

@@ -308,7 +308,7 @@ def vai(c):
         for x in (frames, np.roll(frames, 1, 0))
     )
     rebuilt = up(p["up"], p["background"] + here * own + (1 - here) * (1 - there) * other)
-    effect = up(p["up"], p["background"] + here * own) - up(p["up"], p["background"][None])
+    effect = rebuilt - up(p["up"], p["background"] + (1 - here) * (1 - there) * other)
     mask = np.abs(effect).max(-1, keepdims=True) > 0.03
     assert 0 < mask.mean() < 1
     seen, wanted = (relu(down(c.p["adapter"]["down"], x)) for x in (1 - frames, mask * frames))

@@ -39,6 +39,22 @@ def test_precedence_and_spelling():
     assert resolve(task="finger-spin", action_repeat=4).action_repeat == 4
 
 
+@pytest.mark.parametrize(
+    ("given", "sizes"),
+    [
+        ({"agent": "drq", "augmentation": "crop+flip"}, (100, 84)),
+        ({"agent": "drq", "augmentation": "crop", "image_size": 50}, (50, 42)),
+        ({"agent": "curl", "augmentation": "shift"}, (84, 84)),
+        ({"agent": "curl", "augmentation": "cutout+crop"}, (100, 84)),
+        ({"agent": "ucb-rad", "candidates": ["flip", "shift"]}, (84, 84)),
+        ({"agent": "rad", "augmentation": "translate", "translate_size": 92}, (84, 92)),
+    ],
+)
+def test_the_render_follows_a_users_augmentation(given, sizes):
+    resolved = resolve(**given)
+    assert (resolved.image_size, resolved.input_size) == sizes
+
+
 def test_published_settings_follow_the_agent_and_the_task():
     walker, cheetah = (resolve(agent="drqv2", task=task) for task in ("walker-walk", "cheetah-run"))
     assert (walker.action_repeat, walker.batch_size, walker.n_step, walker.noise_steps) == (

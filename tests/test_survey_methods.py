@@ -442,6 +442,7 @@ def test_a_feature_augmentation_reaches_the_critics_loss_at_its_layer_and_never_
         ("ccfdm", {"n_step": 3}, "needs n_step=1"),
         ("spr", {"sequence_batch_size": 0}, "Set sequence_batch_size"),
         ("drq", {"stage_frames": 10}, "no auxiliary loss"),
+        ("curl", {"strong_augmentation": "overlay"}, "would ignore"),
         ("drq", {"feature_layer": 3}, "at most 2"),
         ("drq", {"augmentation": "cutout:2"}, "between 0 and 1"),
         ("drq", {"translate_size": 30}, "needs augmentation=translate"),

@@ -7,7 +7,10 @@ import jaxgap
 
 # Between them these use every kind of state that a run must keep.
 QUICK = ("cclf", "dribo", "secant", "state-sac")
-SLOW = "sac-ae ucb-rad tlda sim ccfdm cody spr playvirtual mlr m-curl atc cpc st-dim apt vai gan-translation"
+SLOW = (
+    "sac-ae ucb-rad tlda sim ccfdm cody spr playvirtual mlr m-curl atc cpc st-dim apt vai "
+    "gan-translation"
+)
 
 
 def train(name, out, **settings):

@@ -11,6 +11,8 @@ from batches import random_batch
 from flax import traverse_util
 
 import jaxgap
+from jaxgap.agents import build
+from jaxgap.core.settings import resolve
 
 jaxgap.register("augmentation", "negative", lambda key, images: 1 - images)
 KEY = jax.random.key(0)
@@ -72,7 +74,8 @@ def descend(loss, params, adam, rate, may_move, momentum=0.9):
 @pytest.mark.parametrize("name", AGENTS)
 def test_an_update_matches_numpy(name):
     settings, weights, auxiliary_loss, auxiliary_moves = AGENTS[name]
-    agent = jaxgap.make_agent(name, jaxgap.make("finger-spin", 24), "smoke", **(FIXED | settings))
+    resolved = resolve(agent=name, preset="smoke", task="finger-spin", **FIXED | settings)
+    agent = build.from_settings(resolved, 2)
     rng = np.random.default_rng(0)
     state, s = jax.jit(agent.init)(KEY), agent.settings
     params, target = jax.tree.map(

@@ -1,11 +1,14 @@
 """From a name and settings to an agent."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import jax
 
 from jaxgap import augment
+from jaxgap.agents.batch import Batch
+from jaxgap.agents.context import Context
 from jaxgap.core import registry
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.settings import Settings, resolve
@@ -24,6 +27,27 @@ def from_settings(settings: Settings, action_size: int, assets: str | Path | Non
     return agent
 
 
+def _has_strong_view(agent: Any, key: jax.Array, batch: Batch, context: Context) -> bool:
+    calls = []
+
+    def noted(key: jax.Array, images: jax.Array) -> jax.Array:
+        calls.append(images)
+        return images
+
+    s = context.settings
+    weak = "crop" if s.crop_size else "translate" if s.translate_size else "identity"
+    settings = dataclasses.replace(
+        s, augmentation=weak, strong_augmentation="selected", candidates="identity"
+    )
+    context, method = context._replace(settings=settings, selected=noted), agent.method
+    views = method.views(key, batch, context)
+    if method.auxiliary is not None and not calls:
+        method.auxiliary.loss(key, batch, views, context)
+    if method.reward is not None and not calls:
+        method.reward.change(key, batch, views, context)
+    return bool(calls)
+
+
 def for_training(settings: Settings, action_size: int, assets: str | Path | None = None) -> Any:
     """`from_settings`, once its weights and images have been read, and its augmentations tried."""
     agent = from_settings(settings, action_size, assets)
@@ -33,6 +57,13 @@ def for_training(settings: Settings, action_size: int, assets: str | Path | None
         context = agent.context(agent.init(key), batch)
         context.strong(key, context.weak(key, batch.obs))
         augment.parse(settings.feature_augmentation)(key, context.networks.blank(1))
+        if settings.strong_augmentation != "identity" and not _has_strong_view(
+            agent, key, batch, context
+        ):
+            raise JaxgapError(
+                f"{settings.agent} has no strong view, so it would ignore strong_augmentation. Set "
+                "augmentation, or choose an agent that has one, such as svea."
+            )
 
     jax.eval_shape(rehearse, jax.random.key(0), agent.supplies())
     return agent

@@ -10,6 +10,7 @@ from jaxgap.agents.batch import each_step
 from jaxgap.agents.networks import Networks, Params
 from jaxgap.augment import compose, to_float
 from jaxgap.augment.geometric import centered
+from jaxgap.core.runtime import once
 from jaxgap.core.settings import Settings
 
 
@@ -18,7 +19,7 @@ def augmentation(settings: Settings, recipe: str, **known: Any) -> compose.Augme
     function, size = compose.parse(recipe, **vars(settings), **known), settings.input_size
     if settings.state_size:
         return function
-    return lambda key, images: centered(function(key, images), size, size)
+    return lambda key, images: centered(function(key, once(images)), size, size)
 
 
 class Context(NamedTuple):

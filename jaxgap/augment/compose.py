@@ -21,7 +21,7 @@ def chain(*steps: Augmentation) -> Augmentation:
 
     def chained(key: jax.Array, images: jax.Array) -> jax.Array:
         for own, step in zip(jax.random.split(key, len(steps)), steps, strict=True):
-            images = step(own, images)
+            images = once(step(own, images))
         return images
 
     return steps[0] if len(steps) == 1 else chained

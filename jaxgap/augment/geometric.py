@@ -16,20 +16,23 @@ def identity(key: jax.Array, images: jax.Array) -> jax.Array:
     return images
 
 
+def _gathered(
+    images: jax.Array, y: jax.Array, x: jax.Array, which: jax.Array | None = None
+) -> jax.Array:
+    count, rows, columns, channels = images.shape
+    first = rows * (jnp.arange(count) if which is None else which)[:, None, None]
+    index = (first + jnp.clip(y, 0, rows - 1)) * columns + jnp.clip(x, 0, columns - 1)
+    return jnp.asarray(images).reshape(-1, channels).at[once(index)].get(mode="promise_in_bounds")
+
+
 def take(
     images: jax.Array, y: jax.Array, x: jax.Array, which: jax.Array | None = None
 ) -> jax.Array:
     """The pixels at rows `y` and columns `x`, which broadcast to (batch, H, W), of images `which`.
 
-    Outside an image, its edges are replicated.
+    Outside an image, its edges are replicated. It is fastest on `images` that are stored.
     """
-    count, rows, columns, channels = images.shape
-    first = rows * (jnp.arange(count) if which is None else which)[:, None, None]
-    index = (first + jnp.clip(y, 0, rows - 1)) * columns + jnp.clip(x, 0, columns - 1)
-    pixels = jnp.asarray(images).reshape(-1, channels)
-    # A pool is read as it lies; a batch may still have to be computed, and only once.
-    pixels, index = once((pixels, index)) if which is None else (pixels, once(index))
-    return once(pixels.at[index].get(mode="promise_in_bounds"))
+    return once(_gathered(images, y, x, which))
 
 
 def windows(images: jax.Array, corners: jax.Array, height: int, width: int) -> jax.Array:
@@ -48,7 +51,9 @@ def crop(key: jax.Array, images: jax.Array, size: int = 84, last_offset: bool = 
             f"Cannot crop {size} pixels from {images.shape[1:3]}. Give a smaller size."
         )
     limit = jnp.array([max(n + last_offset, 1) for n in spare])
-    return windows(images, jax.random.randint(key, (len(images), 2), 0, limit), size, size)
+    corners = once(jax.random.randint(key, (len(images), 2), 0, limit))
+    shape = size, size, images.shape[-1]
+    return once(jax.vmap(lambda x, at: jax.lax.dynamic_slice(x, (*at, 0), shape))(images, corners))
 
 
 def center_crop(images: jax.Array, size: int) -> jax.Array:
@@ -81,7 +86,7 @@ def translate(key: jax.Array, images: jax.Array, size: int = 0) -> jax.Array:
     size = size or round(1.08 * max(height, width))
     within("translate", max(height, width), 4096, size=size)
     corners = jax.random.randint(key, (count, 2), 0, jnp.array([size - height, size - width]) + 1)
-    return windows(centered(images, height + 2, width + 2), 1 - corners, size, size)
+    return windows(once(centered(images, height + 2, width + 2)), 1 - corners, size, size)
 
 
 def flip(
@@ -90,11 +95,8 @@ def flip(
     """Mirrors an image top to bottom, or without `vertical` left to right."""
     chex.assert_rank(images, 4)
     within("flip", probability=probability)
-    flipped = once(jax.random.uniform(key, (len(images), 1, 1)) < probability)
-    y, x = np.indices(images.shape[1:3])
-    if vertical:
-        return take(images, jnp.where(flipped, y[::-1], y), jnp.asarray(x))
-    return take(images, jnp.asarray(y), jnp.where(flipped, x[:, ::-1], x))
+    flipped = once(jax.random.uniform(key, (len(images), 1, 1, 1)) < probability)
+    return jnp.where(flipped, jnp.flip(images, 1 if vertical else 2), images)
 
 
 def rotate90(key: jax.Array, images: jax.Array) -> jax.Array:
@@ -102,8 +104,11 @@ def rotate90(key: jax.Array, images: jax.Array) -> jax.Array:
     chex.assert_rank(images, 4)
     if images.shape[1] != images.shape[2]:
         raise JaxgapError(f"rotate90 needs square images, not {images.shape[1:3]}. Use rotate.")
-    grids = np.stack([np.rot90(np.indices(images.shape[1:3]), k, (1, 2)) for k in range(4)], 1)
-    return take(images, *jnp.asarray(grids)[:, jax.random.randint(key, (len(images),), 0, 4)])
+    turns = once(jax.random.randint(key, (len(images), 1, 1), 0, 4))
+    last, steps = images.shape[1] - 1, jnp.arange(images.shape[1])
+    down, across = steps[:, None], steps[None]
+    y, x = jnp.where(turns % 2, across, down), jnp.where(turns % 2, down, across)
+    return take(images, jnp.where(turns >= 2, last - y, y), jnp.where(turns % 3, last - x, x))
 
 
 def rotate(
@@ -120,7 +125,7 @@ def rotate(
     y, x = once((middle[0] + cos * v + sin * u, middle[1] + cos * u - sin * v))
     top, left = jnp.floor(y).astype(jnp.int32), jnp.floor(x).astype(jnp.int32)
     result = sum(
-        to_float(take(images, top + i, left + j))
+        to_float(_gathered(images, top + i, left + j))
         * once((1 - abs(y - top - i)) * (1 - abs(x - left - j)))[..., None]
         for i in (0, 1)
         for j in (0, 1)

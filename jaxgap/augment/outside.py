@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgap.augment import erasing, geometric, photometric
-from jaxgap.augment.pixels import across_frames, like, to_float, within
+from jaxgap.augment.pixels import across_frames, like, to_float, with_layer, within
 from jaxgap.core.runtime import once
 
 _CELLS = 24
@@ -59,10 +59,6 @@ def _crops(key: jax.Array, outside: jax.Array, batch: int, shape: tuple[int, ...
     )
 
 
-def _blend(images: jax.Array, layers: jax.Array, weight: float = 0.5) -> jax.Array:
-    return once(like(images, (1 - weight) * to_float(images) + weight * to_float(layers)))
-
-
 def overlay(
     key: jax.Array, images: jax.Array, outside: jax.Array, weight: float = 0.5
 ) -> jax.Array:
@@ -70,7 +66,7 @@ def overlay(
     chex.assert_rank(images, 4)
     within("overlay", weight=weight)
     layer = _crops(key, outside, len(images), images.shape[1:3])
-    return _blend(images, across_frames(layer, images), weight)
+    return with_layer(lambda frame, over: (1 - weight) * frame + weight * over, images, layer)
 
 
 def cutmix(key: jax.Array, images: jax.Array, outside: jax.Array, share: float = 0.6) -> jax.Array:
@@ -93,7 +89,8 @@ def moving_overlay(key: jax.Array, images: jax.Array, outside: jax.Array) -> jax
     large = _crops(crop_key, outside, batch, (height + 2 * margin, width + 2 * margin))
     velocity = jax.random.randint(move_key, (batch, 2), -reach, reach + 1)
     layers = [geometric.windows(large, margin + i * velocity, height, width) for i in range(frames)]
-    return _blend(images, once(jnp.concatenate(layers, axis=-1)))
+    over = to_float(once(jnp.concatenate(layers, axis=-1)))
+    return once(like(images, (to_float(images) + over) / 2))
 
 
 def sada_mix(key: jax.Array, images: jax.Array, outside: jax.Array) -> jax.Array:

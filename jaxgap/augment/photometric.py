@@ -7,7 +7,15 @@ import jax
 import jax.numpy as jnp
 
 from jaxgap.augment.geometric import windows
-from jaxgap.augment.pixels import across_frames, from_planes, like, to_float, to_planes, within
+from jaxgap.augment.pixels import (
+    frame_count,
+    from_planes,
+    like,
+    to_float,
+    to_planes,
+    with_layer,
+    within,
+)
 from jaxgap.core.runtime import once
 
 _LUMA = 0.299, 0.587, 0.114
@@ -48,8 +56,9 @@ def _luma(planes: jax.Array) -> jax.Array:
 def grayscale(key: jax.Array, images: jax.Array) -> jax.Array:
     """Each frame's luma (ITU-R 601) in all three channels."""
     chex.assert_rank(images, 4)
-    planes = to_planes(images)
-    return from_planes(images, jnp.broadcast_to(_luma(planes), planes.shape))
+    pixels = images.reshape(math.prod(images.shape[:3]) * frame_count(images), 1, 3)
+    luma = once(like(images, _luma(to_float(pixels))))
+    return jnp.broadcast_to(luma, pixels.shape).reshape(images.shape)
 
 
 def _turn_hue(planes: jax.Array, turn: jax.Array) -> jax.Array:
@@ -94,8 +103,9 @@ def intensity(key: jax.Array, images: jax.Array, scale: float = 0.05) -> jax.Arr
     """Multiplies by 1 + `scale` z, with z standard normal and clipped to ±2."""
     chex.assert_rank(images, 4)
     within("intensity", 0, 0.5, scale=scale)
-    gain = 1 + scale * jnp.clip(jax.random.normal(key, (len(images), 1, 1, 1)), -2, 2)
-    return like(images, jnp.minimum(to_float(images) * once(gain), 1))
+    gain = 1 + scale * jnp.clip(jax.random.normal(key, (len(images), 1)), -2, 2)
+    values = to_float(images).reshape(len(images), -1)
+    return once(like(images, jnp.minimum(values * once(gain), 1))).reshape(images.shape)
 
 
 def gaussian_noise(key: jax.Array, images: jax.Array, std: float = 0.05) -> jax.Array:
@@ -103,8 +113,11 @@ def gaussian_noise(key: jax.Array, images: jax.Array, std: float = 0.05) -> jax.
     chex.assert_rank(images, 4)
     within("gaussian_noise", std=std)
     batch, height, width, _ = images.shape
-    noise = jax.random.normal(key, (batch * height * width * 3,)).reshape(batch, height, width, 3)
-    return like(images, jnp.clip(to_float(images) + std * across_frames(noise, images), 0, 1))
+    count = batch * height * width * 3
+    # Each draw of 32 bits gives two normal values, within 4.3 deviations, at half of the cost.
+    halves = once(jax.random.bits(key, (-(-count // 2),)).view(jnp.uint16))[:count]
+    noise = math.sqrt(2) * jax.lax.erf_inv((halves.astype(jnp.float32) + 0.5) / 2**15 - 1)
+    return with_layer(lambda frame, z: jnp.clip(frame + std * z, 0, 1), images, noise)
 
 
 def impulse_noise(key: jax.Array, images: jax.Array, rate: float = 0.05) -> jax.Array:

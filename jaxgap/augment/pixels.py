@@ -1,5 +1,6 @@
 """The ranges and layouts that images come in."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -17,24 +18,35 @@ def to_float(images: jax.Array, dtype: Any = jnp.float32) -> jax.Array:
 def like(original: jax.Array, images: jax.Array) -> jax.Array:
     """Float `images` in the dtype and range of `original`. Only uint8 is clipped."""
     if original.dtype == jnp.uint8:
-        images = jnp.round(jnp.clip(images, 0, 1) * 255)
+        # From 2^23 on, floats are whole numbers, so the sum rounds into the low bits. XLA's own
+        # rounding and conversion take five times as long on CPU.
+        images = (jnp.clip(images.astype(jnp.float32), 0, 1) * 255 + 2**23).view(jnp.int32)
     return images.astype(original.dtype)
+
+
+def frame_count(images: jax.Array) -> int:
+    if images.shape[-1] % 3:
+        raise JaxgapError(f"Colours need RGB frames on the last axis, not {images.shape}.")
+    return images.shape[-1] // 3
 
 
 def across_frames(layer: jax.Array, images: jax.Array) -> jax.Array:
     """An RGB `layer`, repeated for each frame of the stacks."""
-    return once(jnp.concatenate([once(layer)] * (images.shape[-1] // 3), axis=-1))
+    return once(jnp.concatenate([once(layer)] * frame_count(images), axis=-1))
+
+
+def with_layer(mix: Callable[..., jax.Array], images: jax.Array, layer: jax.Array) -> jax.Array:
+    """`mix(frame, layer)` in floats, for each frame of a stack and that stack's one RGB layer."""
+    frames = to_float(images).reshape(-1, frame_count(images), 3)
+    mixed = mix(frames, once(to_float(layer).reshape(-1, 1, 3)))
+    return once(like(images, mixed)).reshape(images.shape)
 
 
 def to_planes(images: jax.Array) -> jax.Array:
     """Floats (batch, frames, 3, H, W), in which arithmetic runs along rows of pixels."""
     batch, height, width, channels = images.shape
-    if channels % 3:
-        raise JaxgapError(
-            f"Colours need stacks of RGB frames on the last axis, not {images.shape}."
-        )
     planes = once(jnp.reshape(images, (batch, -1, channels)).swapaxes(1, 2))
-    return to_float(planes).reshape(batch, -1, 3, height, width)
+    return to_float(planes).reshape(batch, frame_count(images), 3, height, width)
 
 
 def from_planes(original: jax.Array, planes: jax.Array) -> jax.Array:

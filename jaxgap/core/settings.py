@@ -145,8 +145,7 @@ class Settings:
         used, candidates = self.augmentations, values.names(self.candidates)
         if not candidates or recipes.SELECTED in recipes.names(*candidates):
             raise JaxgapError("candidates must list augmentations, and `selected` is not one.")
-        weak = recipes.names(self.augmentation)
-        weak |= recipes.names(*candidates) if recipes.SELECTED in weak else set()
+        weak = _weak_names(self.augmentation, self.candidates)
         smaller = self.input_size < self.image_size
         if ("crop" in weak) != smaller and self.crop_size != self.image_size:
             raise JaxgapError("augmentation=crop and crop_size go together. Set both, or neither.")
@@ -267,6 +266,27 @@ def restore(stored: Mapping[str, Any]) -> Settings:
     return Settings(**parse(stored))
 
 
+def cropped(preset: Mapping[str, Any]) -> dict[str, Any]:
+    """Renders 100 pixels for every 84 that the preset's networks take."""
+    size = preset["image_size"]
+    return {"augmentation": "crop", "crop_size": size, "image_size": round(size * 100 / 84)}
+
+
+def _weak_names(augmentation: str, candidates: str) -> set[str]:
+    names = recipes.names(augmentation)
+    return names | recipes.names(*values.names(candidates) * (recipes.SELECTED in names))
+
+
+def _fitted_to_recipe(merged: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Turns cropping on or off for a user's own `augmentation`, keeping the networks' input."""
+    size = merged["crop_size"] or merged["image_size"]
+    if "crop" not in _weak_names(merged["augmentation"], merged["candidates"]):
+        return {"crop_size": 0, "image_size": chosen.get("image_size", size)}
+    if "image_size" in chosen:
+        return {"crop_size": merged["crop_size"] or round(size * 84 / 100)}
+    return {"crop_size": size, "image_size": cropped({"image_size": size})["image_size"]}
+
+
 def resolve(**overrides: Any) -> Settings:
     """Applies, from low to high: the preset, the agent, the task and `overrides`."""
     chosen = parse(overrides)
@@ -278,6 +298,8 @@ def resolve(**overrides: Any) -> Settings:
     context = _DEFAULTS | base | {"preset": preset.name}
     for_task = task.load().defaults, method.task_settings(context, task.name)
     merged = merge(base, method.defaults(context), *for_task, chosen, {"preset": preset.name})
+    if chosen.keys() & {"augmentation", "candidates"} and "crop_size" not in chosen:
+        merged = merge(merged, _fitted_to_recipe(_DEFAULTS | merged, chosen))
     if "agent_steps" in merged:
         repeat = merged.get("action_repeat", _DEFAULTS["action_repeat"])
         check_range("agent_steps", merged["agent_steps"], 1)

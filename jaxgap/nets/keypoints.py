@@ -25,7 +25,7 @@ def heat(logits: jax.Array, std: float) -> jax.Array:
 class Transporter(nn.Module):
     """Rebuilds a target frame from a source frame's features, and its own only at its keypoints.
 
-    It also returns the target's foreground: what those features add to the empty picture.
+    It also returns the target's foreground: what its own features add to the picture.
     """
 
     channels: int
@@ -42,5 +42,6 @@ class Transporter(nn.Module):
         own = here * describe(target)
         background = self.param("background", nn.initializers.zeros, own.shape[1:])
         rest = jax.lax.stop_gradient((1 - heat(locate(source), self.std)) * describe(source))
-        rebuilt = up(background + own + (1 - here) * rest)
-        return rebuilt, up(background + own) - up(background[None])
+        without = background + (1 - here) * rest
+        rebuilt = up(without + own)
+        return rebuilt, rebuilt - up(without)

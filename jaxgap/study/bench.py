@@ -79,8 +79,8 @@ def _planned(
             yield test.shift.name, functools.partial(workloads.steps, test, count)
     elif part == "augmentations":
         for name in chosen["augmentations"]:
-            own = {"agent": "rad"} if name.lower() == "crop" else {"augmentation": name}
-            yield name, functools.partial(workloads.augmenting, resolve(**given | own))
+            settings = resolve(**given | {"augmentation": name})
+            yield name, functools.partial(workloads.augmenting, settings)
     else:
         for settings in (resolve(**given | {"agent": agent}) for agent in chosen["agents"]):
             build.expect_images(env := envs.from_settings(settings))
@@ -142,7 +142,7 @@ def bench(
     rows = []
     for part, name, make in new_bar(progress, iterable=plan, desc="bench", leave=False):
         work, (unit, convert) = make(), _PARTS[part]
-        (took,) = clock([work.run], seconds, rounds=1 if part == "evaluation" else 3)
+        (took,) = clock([work.run], seconds, rounds=1)
         rows.append(
             Timing(part, name, work.size, convert(took.median / work.units), unit, took.first)
         )

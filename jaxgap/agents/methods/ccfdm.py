@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxgap.agents.method import CODE, Auxiliary, Batch, Context, Layer, Method, Reward, Views
-from jaxgap.agents.methods.rad import cropped
 from jaxgap.agents.methods.shared import NO_MAXIMA, head, sac_ae_networks, with_curiosity
 from jaxgap.agents.sac import Sac
+from jaxgap.core.settings import cropped
 from jaxgap.nets.parts import Bilinear, info_nce
 
 

@@ -3,9 +3,9 @@
 import jax
 
 from jaxgap.agents.method import CODE, Auxiliary, Batch, Context, Method, Views
-from jaxgap.agents.methods.rad import cropped
 from jaxgap.agents.networks import Params
 from jaxgap.agents.sac import Sac
+from jaxgap.core.settings import cropped
 from jaxgap.nets.parts import info_nce
 
 

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxgap.agents.method import Auxiliary, Batch, Context, Layer, Method, View, Views, sized
-from jaxgap.agents.methods.rad import cropped
 from jaxgap.agents.methods.shared import sac_ae_networks, windows
 from jaxgap.agents.recurrent import History, RecurrentNetworks
 from jaxgap.agents.sac import Sac
+from jaxgap.core.settings import cropped
 from jaxgap.nets.parts import Bilinear, info_nce, masked_mean
 from jaxgap.nets.sequences import Beliefs
 

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxgap.agents.method import CODE, Auxiliary, Batch, Context, Layer, Method, Views, sized
-from jaxgap.agents.methods.rad import cropped
 from jaxgap.agents.methods.shared import sac_ae_networks, windows
 from jaxgap.agents.sac import Sac
+from jaxgap.core.settings import cropped
 from jaxgap.nets.parts import masked_mean, surprise
 from jaxgap.nets.sequences import Transformer, positions
 

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxgap.agents.method import Auxiliary, Batch, Context, Method, Views
-from jaxgap.agents.methods.rad import cropped
 from jaxgap.agents.networks import Params
 from jaxgap.agents.sac import Sac
 from jaxgap.augment import to_float
+from jaxgap.core.settings import cropped
 from jaxgap.nets.encoders import ConvEncoder
 from jaxgap.nets.heads import Mlp, Projection
 

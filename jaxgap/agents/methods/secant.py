@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import optax
 
 from jaxgap.agents.method import FEATURES, Auxiliary, Batch, Context, Layer, Method, Stage, Views
-from jaxgap.agents.methods.rad import cropped
 from jaxgap.agents.methods.shared import stage
 from jaxgap.agents.sac import Sac
+from jaxgap.core.settings import cropped
 
 
 def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Array:

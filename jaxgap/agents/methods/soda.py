@@ -5,9 +5,9 @@ from typing import Any
 import jax
 
 from jaxgap.agents.method import Auxiliary, Batch, Context, Layer, Method, Views
-from jaxgap.agents.methods.rad import cropped
 from jaxgap.agents.networks import Params
 from jaxgap.agents.sac import Sac
+from jaxgap.core.settings import cropped
 from jaxgap.nets.parts import NormedMlp, unit
 
 

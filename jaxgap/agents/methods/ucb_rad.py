@@ -1,8 +1,8 @@
 """UCB-RAD (Raileanu et al., 2021): RAD, with a bandit that picks each period's augmentation."""
 
 from jaxgap.agents.method import Layer, Method
-from jaxgap.agents.methods.rad import cropped
 from jaxgap.agents.sac import Sac
+from jaxgap.core.settings import cropped
 
 
 def settings(preset: Layer) -> Layer:

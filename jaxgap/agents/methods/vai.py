@@ -6,11 +6,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxgap.agents.method import Adapter, Auxiliary, Batch, Context, Layer, Method, Views
-from jaxgap.agents.methods.rad import cropped
+from jaxgap.agents.method import Adapter, Auxiliary, Batch, Context, Layer, Method, Views, sized
 from jaxgap.agents.methods.shared import stage
 from jaxgap.agents.sac import Sac
 from jaxgap.augment import to_float
+from jaxgap.core.settings import cropped
 from jaxgap.nets.keypoints import Transporter
 from jaxgap.nets.pictures import Down, Up
 
@@ -45,7 +45,7 @@ def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Ar
         masker.apply({"params": context.params["adapter"]}, x, method="estimate")
         for x in (context.strong(key, frames), mask * frames)
     )
-    errors = rebuilt - frames, chance - mask, features - jax.lax.stop_gradient(wanted)
+    errors = rebuilt - frames, chance - mask, features - wanted
     return (errors[0] ** 2).mean() + (errors[1] ** 2).mean() + 0.5 * (errors[2] ** 2).mean()
 
 
@@ -55,7 +55,8 @@ def settings(preset: Layer) -> Layer:
         "auxiliary_every": 1,
     }
     channels = {"decoder_channels": min(max(preset["hidden_size"] // 16, 4), 32)}
-    return cropped(preset) | stage(preset, 0.2) | own | channels
+    brief = stage(preset, 0.25) | {"auxiliary_learning_rate": 3e-3}
+    return cropped(preset) | sized(preset, {"stage_frames": 20_000}, brief) | own | channels
 
 
 METHOD = Method(
