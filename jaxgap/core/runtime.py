@@ -106,7 +106,7 @@ def reuse_freed_memory() -> None:
     if on_cpu() and platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max, libc = -1, -4, ctypes.CDLL(None)
         libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**30)
+        libc.mallopt(trim_threshold, -1)  # Never: a large batch needs gigabytes of scratch.
 
 
 def stream(key: jax.Array, name: str) -> jax.Array:

@@ -43,6 +43,6 @@ METHOD = Method(
     settings={
         "augmentation": "shift",
         "strong_augmentation": "overlay",
-        "auxiliary_learning_rate": 3e-4,
+        "auxiliary_learning_rate": 1e-4,
     },
 )
