@@ -12,7 +12,7 @@ from absl import flags
 
 from experiments import common
 from jaxgap.agents.store import open_policy
-from jaxgap.envs.env import from_settings
+from jaxgap.envs import from_settings
 from jaxgap.measure import play
 from jaxgap.measure.evaluate import Deviations
 from jaxgap.measure.findings import Findings, Results

@@ -21,7 +21,7 @@ from jaxgap.agents.recurrent import History
 from jaxgap.core import registry
 from jaxgap.core.runtime import program
 from jaxgap.core.settings import restore
-from jaxgap.envs.env import from_settings
+from jaxgap.envs import from_settings
 from jaxgap.report.cells import Cell
 from jaxgap.training import replay
 from jaxgap.training.checkpoints import Checkpoints

@@ -1,8 +1,9 @@
-"""Checks that each agent learns walker-walk at the quick preset: the tables of docs/results.md.
+"""Checks that each agent learns at the quick preset: the tables of docs/results.md.
 
 An agent passes if it reaches 70% of its base's return at equal frames and its own loss falls. That
-is the auxiliary loss, or else the critic's loss over Q², since both grow with the return. A
-pretraining method passes if a linear probe reads the state better than from a random encoder.
+is the auxiliary loss, or else the critic's loss over the square of its values, since both grow with
+the return. A pretraining method passes if a linear probe reads the state better than from a random
+encoder. `--task=toy-catch` checks the methods for discrete actions.
 """
 
 import json
@@ -14,9 +15,9 @@ import numpy as np
 from absl import app, flags
 
 import jaxgap
-from experiments import probe
+from experiments import catch_feedback, probe
 from jaxgap.agents import build
-from jaxgap.envs.env import from_settings
+from jaxgap.envs import from_settings
 from jaxgap.study.run import Run
 
 # Each agent's base, and the settings that both are given.
@@ -49,8 +50,19 @@ AGENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "gan-translation": ("drq", {}),
 }
 PRETRAINING = ("atc", "cpc", "st-dim", "apt")
+_ON_PPO = "rad drac ucb-drac rl2-drac meta-drac randfm mixreg mixstyle clop paada dribo"
+_ON_RAINBOW = "curl cclf adat m-curl spr playvirtual mlr sgi"
+_PPO, _DQN = {"frames": 200_000}, {"frames": 20_000}
+DISCRETE: dict[str, tuple[str, dict[str, Any]]] = {
+    "ppo": ("random", _PPO),
+    **dict.fromkeys(_ON_PPO.split(), ("ppo", _PPO)),
+    "dqn": ("random", _DQN),
+    **dict.fromkeys(("rainbow", "drq", "expand"), ("dqn", _DQN)),
+    **dict.fromkeys(_ON_RAINBOW.split(), ("rainbow", _DQN)),
+}
+_TASK = flags.DEFINE_enum("task", "walker-walk", ["walker-walk", "toy-catch"], "The task.")
 _OUT = flags.DEFINE_string("out", "runs/learning", "Where the runs are kept; they resume.")
-_AGENTS = flags.DEFINE_list("agents", [*AGENTS, *PRETRAINING], "Which agents to check.")
+_AGENTS = flags.DEFINE_list("agents", None, "Which agents to check; by default all.")
 _FRAMES = flags.DEFINE_integer("frames", 60_000, "The budget of a run that has none of its own.")
 _SEED = flags.DEFINE_integer("seed", 0, "The seed of every run.")
 
@@ -67,14 +79,25 @@ class Trained(NamedTuple):
 
 def _train(agent: str, settings: dict[str, Any]) -> Trained:
     name = "-".join([agent, *(f"{k}{v}" for k, v in settings.items())])
-    folder = Path(_OUT.value) / name / f"seed{_SEED.value}"
+    folder = Path(_OUT.value) / _TASK.value / name / f"seed{_SEED.value}"
     common = {"seed": _SEED.value, "shifts": [], "bounds": False, "eval_every_steps": 0}
-    run = jaxgap.train(
-        "walker-walk", agent, folder, **common | {"frames": _FRAMES.value} | settings
-    )
+    if _TASK.value == "toy-catch":
+        common["episodes"] = 100
+    if agent == "expand":
+        common["annotations"] = catch_feedback.write(Path(_OUT.value) / "feedback")
+    if agent == "sgi":
+        common["stage_frames"] = settings["frames"] // 4
+    run = jaxgap.train(_TASK.value, agent, folder, **common | {"frames": _FRAMES.value} | settings)
+    if agent == "random":
+        return Trained(run, [], 0.0)
     log = list(map(json.loads, (folder / "metrics.jsonl").read_text().splitlines()))
     losses = [line["auxiliary_loss"] for line in log if "auxiliary_loss" in line]
-    losses = losses or [line["critic_loss"] / line["q"] ** 2 for line in log if "q" in line]
+    losses = losses or [
+        line["critic_loss"] / line[name] ** 2
+        for line in log
+        for name in ("q", "value")
+        if name in line
+    ]
     return Trained(run, losses, log[-1]["seconds"])
 
 
@@ -92,13 +115,14 @@ def main(argv: list[str]) -> None:
         "| Agent | Score | Base | Its score | Share | Own loss, first to last | Seconds | Passes |"
     )
     print("|---" * 8 + "|")
-    for agent in _AGENTS.value:
+    discrete = _TASK.value == "toy-catch"
+    for agent in _AGENTS.value or (DISCRETE if discrete else [*AGENTS, *PRETRAINING]):
         if agent in PRETRAINING:
             own = _train(agent, {"stage_frames": _FRAMES.value})
             base, (score, base_score), needed, digits = "random encoder", _probed(own.run), 1.0, 3
         else:
-            base, settings = AGENTS[agent]
-            own, needed, digits = _train(agent, settings), 0.7, 0
+            base, settings = (DISCRETE if discrete else AGENTS)[agent]
+            own, needed, digits = _train(agent, settings), 0.7, 2 * discrete
             score, base_score = own.score, _train(base, settings).score
         first, last = own.losses[0], np.mean(own.losses[-3:])
         passes = "yes" if score > needed * base_score and last < first else "no"

@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "Env": "envs",
+    "Game": "envs",
     "JaxgapError": "core.errors",
     "Method": "agents",
     "Policy": "core.policy",
@@ -21,6 +22,7 @@ _EXPORTS = {
     "bounds": "study.measuring",
     "download_assets": "shifts.download",
     "evaluate": "study.measuring",
+    "gymnasium_task": "envs.games.gym",
     "import_dmcgb": "agents.dmcgb_import",
     "jax_policy": "agents.foreign",
     "lipschitz": "study.measuring",

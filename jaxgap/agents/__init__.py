@@ -1,8 +1,9 @@
 """Learners, each written once, and the methods built on them."""
 
-from jaxgap.agents.batch import Batch, Windows
+from jaxgap.agents.batch import Batch, Targets, Windows
 from jaxgap.agents.context import Context
 from jaxgap.agents.ddpg import Ddpg
+from jaxgap.agents.dqn import Dqn
 from jaxgap.agents.method import (
     Adapter,
     Auxiliary,
@@ -14,6 +15,7 @@ from jaxgap.agents.method import (
     split_views,
     weak_views,
 )
+from jaxgap.agents.ppo import Ppo
 from jaxgap.agents.sac import Sac
 from jaxgap.agents.selectors import Feedback, Selector
 
@@ -23,12 +25,15 @@ __all__ = [
     "Batch",
     "Context",
     "Ddpg",
+    "Dqn",
     "Feedback",
     "Method",
+    "Ppo",
     "Reward",
     "Sac",
     "Selector",
     "Stage",
+    "Targets",
     "View",
     "Views",
     "Windows",

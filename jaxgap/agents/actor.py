@@ -50,18 +50,19 @@ class ActorPolicy(Policy):
         """`conv` is the encoder's output; `projection` is the actor's vector after its tanh."""
         if level not in (None, *self.levels):
             raise unknown("level", str(level), self.levels)
-        size, expected = self.networks.state_size, (self.image_size, self.image_size, 3)
-        expected = (size * self.frame_stack,) if size else (*expected[:2], 3 * self.frame_stack)  # type: ignore[assignment]
-        if obs.shape != expected:
+        nets, side = self.networks, self.image_size
+        shape = (nets.state_size,) if nets.state_size else (side, side, nets.channels)
+        if obs.shape != (expected := (*shape[:-1], shape[-1] * self.frame_stack)):  # type: ignore[operator]
             raise JaxgapError(f"The policy observes stacks of shape {expected}, not {obs.shape}.")
-        x = self.networks.convolve(self.params, obs[None] * (1 if size else 1 / 255))[0][0]
-        if level != "conv":
-            x = self.narrow(x)
-        return (
-            x.astype(jnp.float32)
-            if level in ("conv", "neck")
-            else self.networks.act(self.params, x, "project")
-        )
+        x = self.convolve(obs * (1 if nets.state_size else 1 / 255))
+        x = x if level == "conv" else self.narrow(x)
+        return (x if level in ("conv", "neck") else self.project(x)).astype(jnp.float32).ravel()
+
+    def convolve(self, image: jax.Array) -> jax.Array:
+        return self.networks.convolve(self.params, image[None])[0][0]
+
+    def project(self, x: jax.Array) -> jax.Array:
+        return self.networks.act(self.params, x, "project")
 
     def narrow(self, convolved: jax.Array) -> jax.Array:
         return self.networks.narrow(self.params, convolved)
@@ -70,13 +71,24 @@ class ActorPolicy(Policy):
         return jnp.tanh(self.networks.act(self.params, features, "head")[0])
 
     def step(self, carry: Any, obs: jax.Array, noise: jax.Array | None) -> tuple[Any, jax.Array]:
-        features = self.features(obs)
+        carry, features = self.perceive(carry, obs)
+        action = self.choose(features, noise)
+        return self.remember(carry, action), action
+
+    def perceive(self, carry: Any, obs: jax.Array) -> tuple[Any, jax.Array]:
+        """The carry once it has seen `obs`, and the last level's features."""
+        return carry, self.features(obs)
+
+    def choose(self, features: jax.Array, noise: jax.Array | None) -> jax.Array:
         if not self.stochastic or noise is None:
-            return carry, self.head(features)
+            return self.head(features)
         mean, log_std = self.networks.act(self.params, features, "head")
         if log_std is None:
-            return carry, perturb(mean, self.params["noise_scale"] * noise)
-        return carry, squash(mean, log_std, noise)[0]
+            return perturb(mean, self.params["noise_scale"] * noise)
+        return squash(mean, log_std, noise)[0]
+
+    def remember(self, carry: Any, action: jax.Array) -> Any:
+        return carry
 
     def certified_constants(self, radius: float | None = None) -> dict[str, float]:
         nets = self.networks
@@ -84,10 +96,10 @@ class ActorPolicy(Policy):
             self.stochastic
             or nets.neck
             or nets.adapter
+            or nets.rescale
+            or nets.actor is None
             or not isinstance(nets.encoder, ConvEncoder)
         ):
             return {}
-        shape = nets.input_size, nets.input_size, 3 * self.frame_stack
-        return certify.actor_constants(
-            nets.encoder, self.params, shape, nets.actor.action_size, radius
-        )
+        shape = nets.input_size, nets.input_size, nets.channels * self.frame_stack
+        return certify.actor_constants(nets.encoder, self.params, shape, nets.action_size, radius)

@@ -1,6 +1,5 @@
 """What the off-policy actor-critics share: twin critics, targets, and the order of an update."""
 
-import functools
 from typing import Any, ClassVar
 
 import jax
@@ -8,7 +7,6 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from jaxgap import augment
 from jaxgap.agents import recurrent
 from jaxgap.agents.actor import ActorPolicy
 from jaxgap.agents.adaptive import AdaptivePolicy
@@ -19,13 +17,11 @@ from jaxgap.agents.due import Due, when
 from jaxgap.agents.learner import Learner, LearnerState, Metrics
 from jaxgap.agents.method import View, Views
 from jaxgap.agents.networks import Networks, Params
-from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import stream
-from jaxgap.nets.encoders import Hook
 
 
 class ActorCritic(Learner):
-    """Pure `init`, `act` and `update`. A subclass says how actions are drawn."""
+    """A subclass says how actions are drawn."""
 
     gaussian: ClassVar[bool]
 
@@ -45,9 +41,21 @@ class ActorCritic(Learner):
         """Moves the subclass's scalars, given the actor's mean `bonus`."""
         raise NotImplementedError
 
-    @functools.cached_property
-    def networks(self) -> Networks:
-        return self._networks(self.settings.precision)
+    def kinds(self) -> tuple[type[Networks], dict[str, Any]]:
+        kind = recurrent.RecurrentNetworks if self.method.recurrent else Networks
+        return kind, {"gaussian": self.gaussian}
+
+    @property
+    def all_descents(self) -> dict[str, Descent]:
+        settings, found = self.settings, self.own_descents
+        if settings.detach_encoder:
+            found = {loss: descent.without("encoder") for loss, descent in found.items()}
+        if (auxiliary := self.method.auxiliary) is not None:
+            rate: Any = settings.auxiliary_learning_rate
+            if warmup := settings.auxiliary_warmup:
+                rate = optax.linear_schedule(rate / warmup, rate, warmup)
+            found["auxiliary"] = Descent(optax.adam(rate), (*auxiliary.trains, "auxiliary"))
+        return found
 
     @property
     def own_descents(self) -> dict[str, Descent]:
@@ -58,46 +66,20 @@ class ActorCritic(Learner):
 
     def own_state(self, key: jax.Array) -> tuple[Params, tuple[str, ...]]:
         settings = self.settings
-        params = self._networks(settings.precision, True).init(key, settings.frame_stack)
+        params = self.built(settings.precision, True).init(key, settings.frame_stack)
         averaged = ("critic", "encoder", "neck") if settings.target_encoder else ("critic",)
         return params | self.own_params(), averaged
 
     def policy(self, params: Params, training: bool = False, adapted: bool = False) -> ActorPolicy:
-        """The policy of `state.params`. For evaluation it is deterministic, and always float32."""
-        settings, auxiliary = self.settings, self.method.auxiliary
-        nets = self._networks(settings.precision if training else "float32", adapted)
-        kept = ["adapter", "encoder", "statistics", "neck", "actor"]
-        kept += (
-            list(self.own_params())
-            if training
-            else ["auxiliary"] * bool(auxiliary and auxiliary.at_test_time)
-        )
-        return (recurrent.RecurrentPolicy if self.method.recurrent else ActorPolicy)(
-            {name: params[name] for name in kept if name in params},
-            nets.with_running_statistics() if training or settings.running_statistics else nets,
-            stochastic=training,
-            image_size=settings.image_size,
-            action_repeat=settings.action_repeat,
-            frame_stack=settings.frame_stack,
-            observes=settings.observes,
-            task=settings.task,
-        )
+        kept = list(self.own_params()) if training else ["auxiliary"] * self._adapts
+        kind = recurrent.RecurrentPolicy if self.method.recurrent else ActorPolicy
+        return kind(**self.acting(params, ["actor", *kept], training, adapted))
 
     def variants(self, params: Params) -> dict[str, ActorPolicy]:
-        """The policies to report, by the name that results give them. The first is the default."""
-        policy, auxiliary, adapter = self.policy(params), self.method.auxiliary, self.method.adapter
-        if adapter and adapter.optional:
-            return {"not-adapted": policy, "adapted": self.policy(params, adapted=True)}
-        if auxiliary and auxiliary.at_test_time:
-            return {"not-adapted": policy, "adapted": AdaptivePolicy(**vars(policy), learner=self)}
-        return {"running-statistics" if self.settings.running_statistics else "default": policy}
-
-    def act(self, state: LearnerState, obs: jax.Array, key: jax.Array | None = None) -> jax.Array:
-        """The action for one observation: sampled if there is a `key`, otherwise the mean."""
-        if self.method.recurrent:
-            raise JaxgapError(f"{self.settings.agent} has memory. Use policy(state.params).step.")
-        noise = None if key is None else jax.random.normal(key, (self.action_size,))
-        return self.policy(state.params, training=key is not None).step((), obs, noise)[1]
+        if not self._adapts:
+            return super().variants(params)
+        policy = self.policy(params)
+        return {"not-adapted": policy, "adapted": AdaptivePolicy(**vars(policy), learner=self)}
 
     def update(
         self,
@@ -120,19 +102,10 @@ class ActorCritic(Learner):
         known: dict[int, jax.Array] = {}
 
         def critic_step(state: LearnerState) -> tuple[LearnerState, Metrics]:
-            seen, report = batch, {}
-            if self.method.reward is not None:
-                reward, memory = self.method.reward.change(
-                    stream(key, "reward"), batch, views, context
-                )
-                seen, report["reward_change"] = (
-                    batch._replace(reward=reward),
-                    (reward - batch.reward).mean(),
-                )
-                state = state._replace(memory=state.memory | {"reward": memory})
+            state, seen, report = self.rewarded(state, batch, views, key, context)
             target = self.td_target(state, seen, views.target, target_key)
-            fitted, action, target = self._mixed(key, views.critic, batch.action, target)
-            statistics = self._statistics(state.params, views)
+            fitted, action, target = self.mixed(key, views.critic, batch.action, target)
+            statistics = self.statistics(state.params, (*views.critic, *views.target))
             state, (metrics, features) = self.descend(
                 "critic", state, lambda p: self.critic_loss(p, fitted, action, target, key)
             )
@@ -171,6 +144,27 @@ class ActorCritic(Learner):
             metrics |= report
         return state, metrics
 
+    def auxiliary_step(
+        self, state: LearnerState, batch: Batch, views: Views, key: jax.Array, context: Context
+    ) -> tuple[LearnerState, Metrics]:
+        """`context` is that of the update's start; its parameters are brought up to date."""
+        auxiliary = self.method.auxiliary
+        assert auxiliary is not None
+        target = (
+            replaced(state.params, state.target["auxiliary"])
+            if auxiliary.averaged
+            else state.params | state.target
+        )
+
+        def loss(params: Params) -> tuple[jax.Array, jax.Array]:
+            value = self.auxiliary_loss(
+                key, batch, views, context._replace(params=params, target=target)
+            )
+            return value, value
+
+        state, value = self.descend("auxiliary", state, loss)
+        return self.follow(state, self.settings.auxiliary_tau), {"auxiliary_loss": value}
+
     def td_target(
         self, state: LearnerState, batch: Batch, views: tuple[View, ...], key: jax.Array
     ) -> jax.Array:
@@ -195,11 +189,7 @@ class ActorCritic(Learner):
         key: jax.Array,
     ) -> tuple[jax.Array, tuple[Metrics, list[jax.Array]]]:
         """The weighted squared errors of both heads. Also returns each view's features."""
-        change, features = augment.parse(self.settings.feature_augmentation), []
-        for index, view in enumerate(views):
-            own = jax.random.fold_in(stream(key, "features"), index)
-            hook = Hook(self.settings.feature_layer, functools.partial(change, own))
-            features.append(self.networks.encode(params, view.images, hook))
+        features = self.encoded(params, views, key)
         q = self.networks.q(
             params, jnp.concatenate(features), jnp.concatenate([action] * len(views))
         )
@@ -228,29 +218,9 @@ class ActorCritic(Learner):
         target = jax.lax.stop_gradient(self.td_target(state, batch, views.target, target_key))
         return self.critic_loss(context.params, views.critic, batch.action, target, key)[0]
 
-    def _networks(self, precision: str, adapted: bool = False) -> Networks:
-        kind = recurrent.RecurrentNetworks if self.method.recurrent else Networks
-        adapter = self.method.adapter
-        module = adapter.module if adapter and (adapted or not adapter.optional) else None
-        return kind.create(self.settings, self.action_size, self.gaussian, precision, module)
-
-    def _mixed(
-        self, key: jax.Array, views: tuple[View, ...], action: jax.Array, target: jax.Array
-    ) -> tuple[tuple[View, ...], jax.Array, jax.Array]:
-        """MixReg, if it is on: blended views and targets, with the heavier sample's action."""
-        if not self.settings.mixreg:
-            return views, action, target
-        mixture = augment.mixreg(stream(key, "mixreg"), len(action), self.settings.mixreg)
-        blended = tuple(view._replace(images=mixture.blend(view.images)) for view in views)
-        return blended, mixture.heavier(action), mixture.blend(target)
-
-    def _statistics(self, params: Params, views: Views) -> Params:
-        """The encoder's running statistics after one pass per view."""
-        if "statistics" not in params:
-            return {}
-        for view in (*views.critic, *views.target):
-            params = params | {"statistics": self.networks.convolve(params, view.images)[1]}
-        return {"statistics": params["statistics"]}
+    @property
+    def _adapts(self) -> bool:
+        return bool(self.method.auxiliary and self.method.auxiliary.at_test_time)
 
     def _averaged(self, state: LearnerState) -> Params:
         """The Q heads follow at `critic_tau`; all below them at `encoder_tau`."""

@@ -18,6 +18,9 @@ class Windows(NamedTuple):
       reward: (windows, length - 1).
       discount: (windows, length - 1); zero only after a true termination.
       valid: (windows, length); false for the repeats. The first two steps are always valid.
+        PPO's run on into the next episode, whose first step alone is not valid.
+      start: a recurrent policy's carry before each window, if it is known.
+      goal: an observation up to `goal_steps` after each window's first, in the same episode.
     """
 
     obs: jax.Array
@@ -25,14 +28,25 @@ class Windows(NamedTuple):
     reward: jax.Array
     discount: jax.Array
     valid: jax.Array
+    start: Any = None
+    goal: jax.Array | None = None
+
+
+class Targets(NamedTuple):
+    """For PPO: what the acting policy made of each step, and what came of it."""
+
+    log_prob: jax.Array
+    value: jax.Array
+    advantage: jax.Array
+    returns: jax.Array
 
 
 class Batch(NamedTuple):
     """Transitions over up to `n_step` steps.
 
     Attributes:
-      obs: uint8 (batch, H, W, 3 * frames).
-      action: (batch, actions).
+      obs: uint8 (batch, H, W, channels * frames).
+      action: (batch, actions); one-hot if they are discrete.
       reward: the discounted sum of the rewards between `obs` and `next_obs`.
       discount: the factor on the value of `next_obs`; zero only after a true termination.
       next_obs: like `obs`.
@@ -42,6 +56,7 @@ class Batch(NamedTuple):
       data: what the method's `data` prepared; see `agent.supplies()`.
       priority: (batch,), if the method keeps priorities.
       score: the mean reward per frame of the latest experience, for a selector.
+      targets: for PPO.
     """
 
     obs: jax.Array
@@ -55,6 +70,7 @@ class Batch(NamedTuple):
     data: Any = None
     priority: jax.Array | None = None
     score: jax.Array | None = None
+    targets: Targets | None = None
 
     @property
     def windows(self) -> Windows:
@@ -65,9 +81,10 @@ class Batch(NamedTuple):
             )
         return self.sequences
 
-    def part(self, rows: slice) -> "Batch":
+    def part(self, rows: Any) -> "Batch":
         """Some of the transitions."""
-        return self.with_transitions(*(x[rows] for x in self[:5]))
+        *fields, targets = jax.tree.map(lambda x: x[rows], (*self[:5], self.targets))
+        return self.with_transitions(*fields)._replace(targets=targets)
 
     def with_transitions(self, *fields: Any) -> "Batch":
         """The same with another `obs`, `action`, `reward`, `discount` and `next_obs`."""

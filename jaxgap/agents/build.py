@@ -12,12 +12,13 @@ from jaxgap.agents.context import Context
 from jaxgap.core import registry
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.settings import Settings, resolve
-from jaxgap.envs import Env
+from jaxgap.envs import AnyEnv
 
 
 def from_settings(settings: Settings, action_size: int, assets: str | Path | None = None) -> Any:
     """The method's learner. Settings that its networks cannot take are refused here."""
     method = registry.find("agent", settings.agent).load()
+    method = method.suited(settings.discrete, settings.agent, settings.task)
     if method.learner is None:
         raise JaxgapError(
             f"The agent {settings.agent} learns nothing. Use load_policy({settings.agent!r})."
@@ -56,6 +57,7 @@ def for_training(settings: Settings, action_size: int, assets: str | Path | None
         batch = agent.blank_batch()._replace(**supplies)
         context = agent.context(agent.init(key), batch)
         context.strong(key, context.weak(key, batch.obs))
+        augment.parse(settings.acting_augmentation)(key, batch.obs)
         augment.parse(settings.feature_augmentation)(key, context.networks.blank(1))
         if settings.strong_augmentation != "identity" and not _has_strong_view(
             agent, key, batch, context
@@ -69,7 +71,7 @@ def for_training(settings: Settings, action_size: int, assets: str | Path | None
     return agent
 
 
-def expect_images(env: Env) -> None:
+def expect_images(env: AnyEnv) -> None:
     if env.image_size is None:
         raise JaxgapError(
             f"Agents learn from images, and {env.task} has none. It comes with a policy: run "
@@ -77,7 +79,7 @@ def expect_images(env: Env) -> None:
         )
 
 
-def make_agent(name: str, env: Env, preset: str = "reference", **settings: Any) -> Any:
+def make_agent(name: str, env: AnyEnv, preset: str = "reference", **settings: Any) -> Any:
     """Returns an agent for `env`, with pure `init`, `act` and `update`.
 
     `settings` override the preset's. A method that crops needs the render size that it states.

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 
 from jaxgap.agents.batch import each_step
-from jaxgap.agents.networks import Networks, Params
+from jaxgap.agents.networks import Params
 from jaxgap.augment import compose, to_float
 from jaxgap.augment.geometric import centered
 from jaxgap.core.runtime import once
@@ -32,11 +32,12 @@ class Context(NamedTuple):
       memory: the running statistics of the method's reward hook.
       frames: how many the run has collected.
       first_stage: whether that is fewer than `stage_frames`.
+      bootstrap: the parameters of DQN's target network.
       create: only while parameters are first drawn: makes those of a `part`.
     """
 
     settings: Settings
-    networks: Networks
+    networks: Any
     params: Params
     target: Params
     outside: Any = None
@@ -44,6 +45,7 @@ class Context(NamedTuple):
     memory: Any = None
     frames: Any = 0
     first_stage: Any = False
+    bootstrap: Params | None = None
     create: Callable[..., Params] | None = None
 
     @property

@@ -6,12 +6,12 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from jaxgap import envs
 from jaxgap.augment import center_crop
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import raw_key, stream
 from jaxgap.core.settings import Settings
 from jaxgap.envs import Env, batched
-from jaxgap.envs import env as envs
 
 _EPISODES, _STEPS = 64, 16
 
@@ -32,6 +32,8 @@ def _frames(env: Env, key: jax.Array) -> np.ndarray:
 def unpaired_frames(settings: Settings, assets: str | Path | None) -> np.ndarray:
     """uint8 (2, count, H, W, 3): clean frames, and those of other episodes under `target_shift`."""
     env, key = envs.from_settings(settings), jax.random.key(settings.seed)
+    if isinstance(env, envs.Game):
+        raise env.refusal(f"{settings.agent} cannot draw its frames")
     shifted = env.with_shift(settings.target_shift or "clean", assets)
     if not shifted.shift.parts:
         raise JaxgapError(f"{settings.agent} needs a test domain. Set target_shift to a shift.")

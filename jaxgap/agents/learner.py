@@ -4,26 +4,28 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
+from jaxgap import augment
 from jaxgap.agents import outside, pretrained
+from jaxgap.agents.actor import ActorPolicy
 from jaxgap.agents.batch import Batch, Windows
 from jaxgap.agents.context import Context, augmentation
 from jaxgap.agents.descent import Descent, replaced
 from jaxgap.agents.due import Due, due
-from jaxgap.agents.method import Method, Views
-from jaxgap.agents.networks import Params
+from jaxgap.agents.method import Layer, Method, View, Views
+from jaxgap.agents.networks import Networks, Params
 from jaxgap.agents.selectors import Feedback, Selector
-from jaxgap.augment import identity
 from jaxgap.core import registry, values
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import stream
 from jaxgap.core.settings import Settings
+from jaxgap.nets.encoders import Hook
 
 Metrics = dict[str, jax.Array]
 
@@ -31,7 +33,7 @@ Metrics = dict[str, jax.Array]
 class LearnerState(NamedTuple):
     """Named parameters, moving averages of some of them, and each loss's Adam state.
 
-    `memory` holds the state of the `selector` and of the `reward` hook, if there are any.
+    `memory` holds whatever else changes, such as the state of the `selector` and the `reward` hook.
     """
 
     params: Params
@@ -42,7 +44,10 @@ class LearnerState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
-    """Pure `init` and `update`. `assets` is DMC-GB's data folder, for a method's `data`."""
+    """Pure `init`, `act` and `update`. `assets` is DMC-GB's data folder, for a method's `data`."""
+
+    takes_discrete: ClassVar[tuple[bool, ...]] = (False,)
+    on_policy: ClassVar[bool] = False
 
     settings: Settings
     method: Method
@@ -56,18 +61,45 @@ class Learner:
                 raise JaxgapError(f"{settings.agent} needs {name}={value}. Leave {name} unset.")
         if settings.stage_frames and self.method.auxiliary is None:
             raise JaxgapError(f"{settings.agent} has no auxiliary loss, so stage_frames must be 0.")
+        if not self.on_policy and (
+            self.method.transform or settings.acting_augmentation != "identity"
+        ):
+            raise JaxgapError(
+                f"Only PPO takes a transform or an acting_augmentation, and {settings.agent} "
+                "learns from replay."
+            )
+
+    @classmethod
+    def defaults(cls, preset: Layer) -> Layer:
+        """Its settings, where they differ from the preset's."""
+        return {}
+
+    @functools.cached_property
+    def networks(self) -> Any:
+        return self.built(self.settings.precision)
 
     @property
-    def networks(self) -> Any:
+    def prioritized(self) -> bool:
+        return self.method.priority is not None
+
+    def kinds(self) -> tuple[type[Networks], dict[str, Any]]:
+        """The class of its networks, and the options of their `heads`."""
+        raise NotImplementedError
+
+    def policy(self, params: Params, training: bool = False, adapted: bool = False) -> Any:
+        """The policy of `state.params`. For evaluation it is always float32."""
         raise NotImplementedError
 
     @property
-    def own_descents(self) -> dict[str, Descent]:
+    def all_descents(self) -> dict[str, Descent]:
         raise NotImplementedError
 
     def own_state(self, key: jax.Array) -> tuple[Params, tuple[str, ...]]:
         """Fresh parameters, and the names of those that have a moving average."""
         raise NotImplementedError
+
+    def own_memory(self) -> dict[str, Any]:
+        return {}
 
     def main_loss(self, key: jax.Array, batch: Batch, context: Context) -> jax.Array:
         """The loss that trains the encoder, as a function of `context.params`."""
@@ -75,17 +107,48 @@ class Learner:
 
     @property
     def descents(self) -> dict[str, Descent]:
-        settings, found = self.settings, self.own_descents
-        if settings.detach_encoder:
-            found = {loss: descent.without("encoder") for loss, descent in found.items()}
-        if (auxiliary := self.method.auxiliary) is not None:
-            rate: Any = settings.auxiliary_learning_rate
-            if warmup := settings.auxiliary_warmup:
-                rate = optax.linear_schedule(rate / warmup, rate, warmup)
-            found["auxiliary"] = Descent(optax.adam(rate), (*auxiliary.trains, "auxiliary"))
-        if settings.freeze_encoder:
-            found = {loss: descent.without("encoder") for loss, descent in found.items()}
-        return found
+        frozen = "encoder" if self.settings.freeze_encoder else ""
+        return {loss: descent.without(frozen) for loss, descent in self.all_descents.items()}
+
+    def followed(self, params: Params) -> Params:
+        """The parameters of which the auxiliary loss keeps a moving average."""
+        auxiliary = self.method.auxiliary
+        return self.descents["auxiliary"].moved(params) if auxiliary and auxiliary.averaged else {}
+
+    def built(self, precision: str, adapted: bool = False) -> Networks:
+        (kind, options), adapter = self.kinds(), self.method.adapter
+        module = adapter.module if adapter and (adapted or not adapter.optional) else None
+        return kind.create(self.settings, self.action_size, precision, module, **options)
+
+    def acting(
+        self, params: Params, kept: list[str], training: bool, adapted: bool
+    ) -> dict[str, Any]:
+        """The arguments of an `ActorPolicy` whose heads have the parameters `kept`."""
+        s, kept = self.settings, ["adapter", "encoder", "statistics", "neck", *kept]
+        nets = self.built(s.precision if training else "float32", adapted)
+        stated = "image_size", "action_repeat", "frame_stack", "observes", "task"
+        return {name: getattr(s, name) for name in stated} | {
+            "params": {name: params[name] for name in kept if name in params},
+            "networks": nets.with_running_statistics()
+            if training or s.running_statistics
+            else nets,
+            "stochastic": training,
+        }
+
+    def variants(self, params: Params) -> dict[str, ActorPolicy]:
+        """The policies to report, by the name that results give them. The first is the default."""
+        policy, adapter = self.policy(params), self.method.adapter
+        if adapter and adapter.optional:
+            return {"not-adapted": policy, "adapted": self.policy(params, adapted=True)}
+        return {"running-statistics" if self.settings.running_statistics else "default": policy}
+
+    def act(self, state: LearnerState, obs: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        """The action for one observation: sampled if there is a `key`, otherwise the likeliest."""
+        if self.method.recurrent:
+            raise JaxgapError(f"{self.settings.agent} has memory. Use policy(state.params).step.")
+        noise = None if key is None else jax.random.normal(key, (self.action_size,))
+        policy = self.policy(state.params, training=key is not None)
+        return policy.step(policy.init(jax.random.key(0)), obs, noise)[1]
 
     @property
     def selector(self) -> Selector:
@@ -102,6 +165,10 @@ class Learner:
     def due(self, step: Any) -> Due:
         return due(self.settings, self.method, step)
 
+    def frames(self, step: Any) -> Any:
+        """How many had been collected by an update's `step`."""
+        return jnp.maximum(self.settings.agent_step(step), 0) * self.settings.action_repeat
+
     def explores(self, agent_steps: int) -> bool:
         """Whether actions are uniform: in the warm-up, and in a first stage that has no policy."""
         s = self.settings
@@ -116,7 +183,7 @@ class Learner:
     def blank_batch(self, size: int = 2) -> Batch:
         """Zeros in the shape of what replay gives, without the `supplies`."""
         s = self.settings
-        shape: Any = (s.state_size,) if s.state_size else (s.image_size, s.image_size, 3)
+        shape: Any = (s.state_size,) if s.state_size else (s.image_size, s.image_size, s.channels)
         shape = *shape[:-1], shape[-1] * s.frame_stack
         dtype, steps = jnp.float32 if s.state_size else jnp.uint8, (size, s.sequence_length - 1)
         obs, action = jnp.zeros((size, *shape), dtype), jnp.zeros((size, self.action_size))
@@ -126,6 +193,7 @@ class Learner:
             jnp.zeros(steps),
             jnp.zeros(steps),
             valid=jnp.ones((size, s.sequence_length), bool),
+            goal=obs if s.goal_steps else None,
         )
         batch = Batch(obs, action, jnp.zeros(size), jnp.zeros(size), obs, priority=jnp.ones(size))
         return batch._replace(sequences=windows if s.sequence_batch_size else None)
@@ -149,7 +217,7 @@ class Learner:
             pool,
             selected,
             state.memory.get("reward"),
-            jnp.maximum(s.agent_step(step), 0) * s.action_repeat,
+            self.frames(step),
             self.due(step).first_stage,
         )
 
@@ -159,35 +227,60 @@ class Learner:
         )
         return state._replace(params=params, optimizers=state.optimizers | {name: memory}), extras
 
-    def auxiliary_step(
+    def encoded(self, params: Params, views: tuple[View, ...], key: jax.Array) -> list[jax.Array]:
+        """Each view's features, under the `feature_augmentation`."""
+        s, features = self.settings, []
+        change = augment.parse(s.feature_augmentation)
+        for index, view in enumerate(views):
+            own = jax.random.fold_in(stream(key, "features"), index)
+            hook = Hook(s.feature_layer, change, own, s.feature_span)
+            features.append(self.networks.encode(params, view.images, hook))
+        return features
+
+    def mixed(
+        self, key: jax.Array, views: tuple[View, ...], action: jax.Array, target: Any
+    ) -> tuple[tuple[View, ...], jax.Array, Any]:
+        """MixReg, if it is on: blended views and targets, with the heavier sample's action."""
+        if not self.settings.mixreg:
+            return views, action, target
+        mixture = augment.mixreg(stream(key, "mixreg"), len(action), self.settings.mixreg)
+        blended = tuple(view._replace(images=mixture.blend(view.images)) for view in views)
+        return blended, mixture.heavier(action), mixture.blend(target)
+
+    def rewarded(
         self, state: LearnerState, batch: Batch, views: Views, key: jax.Array, context: Context
-    ) -> tuple[LearnerState, Metrics]:
-        """`context` is that of the update's start; its parameters are brought up to date."""
-        auxiliary = self.method.auxiliary
-        assert auxiliary is not None
+    ) -> tuple[LearnerState, Batch, Metrics]:
+        """Applies the method's reward hook, if it has one."""
+        if self.method.reward is None:
+            return state, batch, {}
+        reward, memory = self.method.reward.change(stream(key, "reward"), batch, views, context)
+        report = {"reward_change": (reward - batch.reward).mean()}
+        state = state._replace(memory=state.memory | {"reward": memory})
+        return state, batch._replace(reward=reward), report
+
+    def statistics(self, params: Params, views: tuple[View, ...]) -> Params:
+        """The encoder's running statistics after one pass per view."""
+        if "statistics" not in params:
+            return {}
+        for view in views:
+            params = params | {"statistics": self.networks.convolve(params, view.images)[1]}
+        return {"statistics": params["statistics"]}
+
+    def auxiliary_loss(
+        self, key: jax.Array, batch: Batch, views: Views, context: Context
+    ) -> jax.Array:
+        assert self.method.auxiliary is not None
         if batch.data is None and self.method.data:
             raise JaxgapError(f"{self.settings.agent} needs batch._replace(**agent.supplies()).")
-        target = (
-            replaced(state.params, state.target["auxiliary"])
-            if auxiliary.averaged
-            else state.params | state.target
-        )
-
-        def loss(params: Params) -> tuple[jax.Array, jax.Array]:
-            value = auxiliary.loss(
-                key, batch, views, context._replace(params=params, target=target)
-            )
-            return value, value
-
-        state, value = self.descend("auxiliary", state, loss)
-        return self.follow(state, self.settings.auxiliary_tau), {"auxiliary_loss": value}
+        return self.method.auxiliary.loss(key, batch, views, context)
 
     def follow(self, state: LearnerState, rate: float) -> LearnerState:
         """Moves the auxiliary loss's moving averages, if it has any."""
         if "auxiliary" not in state.target:
             return state
-        online = self.descents["auxiliary"].moved(state.params)
-        followed = optax.incremental_update(online, state.target["auxiliary"], rate)
+        followed = optax.incremental_update(
+            self.followed(state.params), state.target["auxiliary"], rate
+        )
         return state._replace(target=state.target | {"auxiliary": followed})
 
     def feedback(self, key: jax.Array, batch: Batch, context: Context) -> Feedback:
@@ -201,7 +294,7 @@ class Learner:
             batch.reward.mean() if batch.score is None else batch.score,
             descent.moved(context.params),
             functools.partial(loss, slice(cut)),
-            functools.partial(loss, slice(cut, None), selected=identity),
+            functools.partial(loss, slice(cut, None), selected=augment.identity),
             self.settings.learning_rate,
         )
 
@@ -223,7 +316,8 @@ class Learner:
         network_key, auxiliary_key = jax.random.split(key)
         params, averaged = self.own_state(network_key)
         params |= pretrained.fitted(weights, params, settings)
-        target, memory = {name: params[name] for name in averaged if name in params}, {}
+        target = {name: params[name] for name in averaged if name in params}
+        memory = self.own_memory()
         if settings.selects:
             memory["selector"] = self.selector.init(stream(key, "selector"))
         if self.method.reward is not None:
@@ -234,8 +328,8 @@ class Learner:
                 if auxiliary.init
                 else self._parts(auxiliary_key, LearnerState(params, {}, {}, memory))
             )
-            if auxiliary.averaged:
-                target["auxiliary"] = self.descents["auxiliary"].moved(params)
+            if followed := self.followed(params):
+                target["auxiliary"] = followed
         optimizers = {loss: descent.init(params) for loss, descent in self.descents.items()}
         return LearnerState(params, jax.tree.map(jnp.copy, target), optimizers, memory)
 

@@ -11,6 +11,7 @@ import jax
 from jaxgap.agents.batch import Batch
 from jaxgap.agents.context import Context
 from jaxgap.agents.networks import Params
+from jaxgap.core.errors import JaxgapError
 from jaxgap.core.settings import Settings
 
 Layer = Mapping[str, Any]
@@ -74,7 +75,10 @@ CODE = (*FEATURES, "critic.projection")
 
 @dataclasses.dataclass(frozen=True)
 class Auxiliary:
-    """A loss with its own parameters (`params["auxiliary"]`) and its own Adam.
+    """A loss with its own parameters (`params["auxiliary"]`).
+
+    SAC and DDPG give it its own Adam. PPO and DQN add it to their loss, times `auxiliary_weight`,
+    and there it trains whatever it reads.
 
     Attributes:
       init: `(key, context) -> parameters`; None if they are those of its `context.part`s.
@@ -94,6 +98,10 @@ class Auxiliary:
     def of(cls, loss: Loss, trains: tuple[str, ...] = FEATURES, averaged: bool = False) -> Self:
         """A loss whose networks are all `context.part`s."""
         return cls(None, loss, trains, averaged)
+
+    @property
+    def with_average(self) -> Self:
+        return dataclasses.replace(self, averaged=True)
 
 
 class Reward(NamedTuple):
@@ -130,7 +138,7 @@ class Method:
     Attributes:
       learner: the learner's class; None for an agent that trains nothing.
       views: `(key, batch, context) -> Views`.
-      auxiliary: a further loss, stepped after the others.
+      auxiliary: a further loss.
       settings: the method's default settings, or a function from the preset's to them.
       task_settings: from the preset's settings and the task's name, its values for that task.
       reward: changes the sampled rewards.
@@ -140,6 +148,9 @@ class Method:
       recurrent: whether actor and critic read a state that is filtered over the episode.
       data: `(settings, assets) -> arrays`, prepared once and passed as `batch.data`.
       requires: settings that it cannot work without.
+      transform: for PPO, `(key, batch, agent, state, number) -> batch` changes the `obs` and the
+        `targets` of rollout `number`, earliest step first. It runs outside compiled programs.
+      discrete: what it becomes on a task with discrete actions; see `on`.
     """
 
     learner: Any
@@ -154,6 +165,30 @@ class Method:
     recurrent: bool = False
     data: Callable[[Settings, str | Path | None], Any] | None = None
     requires: Layer = dataclasses.field(default_factory=dict, hash=False)
+    transform: Callable[..., Batch] | None = None
+    discrete: "Method | None" = None
+
+    def on(self, learner: Any, settings: Layer | Callable[[Layer], Layer], **parts: Any) -> Self:
+        """This method, with another `learner`, `settings` and `parts` for discrete actions."""
+        own = {"learner": learner, "settings": settings, "task_settings": Method.task_settings}
+        return dataclasses.replace(self, discrete=dataclasses.replace(self, **own, **parts))
+
+    def fitting(self, discrete: bool) -> "Method | None":
+        """The method for a kind of action, if there is one."""
+        own = self.discrete if discrete and self.discrete else self
+        return own if own.learner is None or discrete in own.learner.takes_discrete else None
+
+    def suited(self, discrete: bool, agent: str, task: str) -> "Method":
+        if (own := self.fitting(discrete)) is None:
+            kind, others = ("discrete", "drq, ppo") if discrete else ("continuous", "drq, svea")
+            raise JaxgapError(
+                f"{task} has {kind} actions, which {agent} cannot take. Choose another agent, such "
+                f"as {others} or spr."
+            )
+        return own
+
+    def learner_defaults(self, preset: Layer) -> Layer:
+        return self.learner.defaults(preset) if self.learner else {}
 
     def defaults(self, preset: Layer) -> Layer:
         own = self.settings(preset) if callable(self.settings) else self.settings

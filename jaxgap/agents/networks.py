@@ -1,4 +1,4 @@
-"""The networks of an actor-critic, as functions of its named parameters."""
+"""The networks of an agent, as functions of its named parameters."""
 
 import dataclasses
 from typing import Any, Self
@@ -13,7 +13,7 @@ from jaxgap.core import registry
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import compute_dtype, once, stream
 from jaxgap.core.settings import Settings
-from jaxgap.nets.encoders import ConvEncoder, Hook, join_frames, split_frames
+from jaxgap.nets.encoders import Hook, join_frames, rescaled, split_frames
 from jaxgap.nets.heads import Actor, Projection, TwinCritic
 from jaxgap.nets.parts import guided_relu
 
@@ -34,34 +34,41 @@ class Networks:
     """
 
     encoder: nn.Module
-    neck: Projection | None
-    actor: Actor
-    critic: TwinCritic
+    neck: Any
+    actor: Any
+    critic: Any
     input_size: int
+    action_size: int
     dtype: Any
     adapter: nn.Module | None = None
     state_size: int = 0
+    channels: int = 3
+    rescale: bool = False
 
     @classmethod
     def create(
-        cls,
-        settings: Settings,
-        action_size: int,
-        gaussian: bool,
-        precision: str,
-        adapter: Any = None,
+        cls, settings: Settings, action_size: int, precision: str, adapter: Any, **options: Any
     ) -> Self:
-        dtype, sizes = compute_dtype(precision), (settings.feature_size, settings.hidden_size)
-        encoder = registry.find("encoder", settings.encoder).load()(dtype=dtype)
-        depth = len(getattr(encoder, "layers", ())) if isinstance(encoder, ConvEncoder) else 0
-        if settings.feature_layer > depth:
-            raise JaxgapError(f"With encoder={settings.encoder}, feature_layer is at most {depth}.")
+        """`options` are those of `heads`."""
+        s, dtype = settings, compute_dtype(precision)
+        encoder = registry.find("encoder", s.encoder).load()(dtype=dtype)
+        if s.feature_layer + s.feature_span - 1 > (depth := getattr(encoder, "depth", 0)):
+            raise JaxgapError(
+                f"With encoder={s.encoder}, feature_layer is at most {depth}, and feature_span "
+                "must end there too."
+            )
+        heads = cls.heads(s, action_size, dtype, **options)
+        sizes, front = (s.input_size, action_size), adapter and adapter(s, dtype)
+        return cls(encoder, *heads, *sizes, dtype, front, s.state_size, s.channels, s.rescale_maps)
+
+    @classmethod
+    def heads(
+        cls, settings: Settings, action_size: int, dtype: Any, **options: Any
+    ) -> tuple[Any, Any, Any]:
+        """The neck, the actor and the critic."""
+        sizes = settings.feature_size, settings.hidden_size
         neck = Projection(settings.neck_size, dtype, squash=False) if settings.neck_size else None
-        actor, critic = Actor(*sizes, action_size, gaussian, dtype), TwinCritic(*sizes, dtype)
-        front = adapter and adapter(settings, dtype)
-        return cls(
-            encoder, neck, actor, critic, settings.input_size, dtype, front, settings.state_size
-        )
+        return neck, Actor(*sizes, action_size, dtype=dtype, **options), TwinCritic(*sizes, dtype)
 
     def with_running_statistics(self) -> Self:
         """The encoder normalises by its running statistics, not by the batch's own."""
@@ -77,7 +84,7 @@ class Networks:
     def blank(self, frame_stack: int) -> jax.Array:
         if self.state_size:
             return jnp.zeros((1, self.state_size * frame_stack))
-        return jnp.zeros((1, self.input_size, self.input_size, 3 * frame_stack))
+        return jnp.zeros((1, self.input_size, self.input_size, self.channels * frame_stack))
 
     def init(self, key: jax.Array, frame_stack: int) -> Params:
         keys, images = jax.random.split(key, 4), self.blank(frame_stack)
@@ -87,11 +94,13 @@ class Networks:
             params["statistics"] = variables["batch_stats"]
         if self.adapter is not None:
             params["adapter"] = self.adapter.init(stream(key, "adapter"), images[..., :3])["params"]
-        features, actions = self.convolve(params, images)[0], jnp.zeros((1, self.actor.action_size))
+        features = self.convolve(params, images)[0]
         if self.neck is not None:
             features, params["neck"] = self.init_neck(keys[3], features)
-        params["actor"] = self.actor.init(keys[1], features)["params"]
-        return params | {"critic": self.critic.init(keys[2], features, actions)["params"]}
+        if self.actor is not None:
+            params["actor"] = self.actor.init(keys[1], features)["params"]
+        actions = [jnp.zeros((1, self.action_size))] * isinstance(self.critic, TwinCritic)
+        return params | {"critic": self.critic.init(keys[2], features, *actions)["params"]}
 
     def init_neck(self, key: jax.Array, convolved: jax.Array) -> tuple[Any, Params]:
         assert self.neck is not None
@@ -110,7 +119,8 @@ class Networks:
             adapted: Any = self.adapter.apply({"params": params["adapter"]}, split_frames(inputs))
             inputs = once(join_frames(adapted, len(images)))
         maps, changed = self.encoder.apply(variables, inputs, mutable="batch_stats", **inner)  # type: ignore[arg-type]
-        return hook.change(maps) if hook and not inner else maps, changed["batch_stats"]
+        maps = hook(0, maps) if hook and not inner else maps
+        return rescaled(maps) if self.rescale else maps, changed["batch_stats"]
 
     def convolve(
         self, params: Params, images: jax.Array, hook: Hook | None = None
@@ -134,10 +144,11 @@ class Networks:
         return self.actor.apply({"params": params["actor"]}, x, method=method)
 
     def q(self, params: Params, features: jax.Array, action: jax.Array) -> Any:
-        return self.critic.apply({"params": params["critic"]}, features, action)
+        return self.judge(params, features, action)
+
+    def judge(self, params: Params, *inputs: Any, method: str = "__call__") -> Any:
+        return self.critic.apply({"params": params["critic"]}, *inputs, method=method)
 
     def critic_code(self, params: Params, images: jax.Array) -> Any:
         """The critic's projection of a batch of images."""
-        return self.critic.apply(
-            {"params": params["critic"]}, self.encode(params, images), method="project"
-        )
+        return self.judge(params, self.encode(params, images), method="project")

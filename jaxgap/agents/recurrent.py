@@ -1,7 +1,6 @@
-"""An actor-critic above a state that is filtered over time, and so learns from whole windows."""
+"""Heads above a state that is filtered over time, which therefore learn from whole windows."""
 
-import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +16,15 @@ from jaxgap.nets.sequences import Beliefs, StateSpace
 
 
 class History(NamedTuple):
-    """Windows of images and the actions between them; a view of their first or `later` steps."""
+    """Windows of images and the actions between them; a view of their first or `later` steps.
+
+    `valid` and `start` are those of `Windows`.
+    """
 
     images: jax.Array
     actions: jax.Array
+    valid: jax.Array | None = None
+    start: Any = None
     later: bool = False
 
 
@@ -32,23 +36,21 @@ def flattened(batch: Batch) -> Batch:
 
 
 class RecurrentNetworks(Networks):
-    """The neck is a recurrent state-space model. Each window starts from a zero state."""
-
-    neck: Any
+    """The neck is a recurrent state-space model. A window without a `start` begins at zero."""
 
     @classmethod
-    def create(cls, settings: Settings, *arguments: Any) -> Self:  # type: ignore[override]
-        nets = super().create(settings, *arguments)
-        sizes = settings.neck_size, settings.feature_size
+    def heads(
+        cls, settings: Settings, action_size: int, dtype: Any, **options: Any
+    ) -> tuple[Any, Any, Any]:
         if not settings.neck_size:
             raise JaxgapError(
                 f"neck_size is the size of {settings.agent}'s memory; it cannot be 0."
             )
-        neck: Any = StateSpace(*sizes, dtype=nets.dtype)
-        return dataclasses.replace(nets, neck=neck)
+        neck = StateSpace(settings.neck_size, settings.feature_size, dtype=dtype)
+        return neck, *super().heads(settings, action_size, dtype, **options)[1:]
 
     def init_neck(self, key: jax.Array, convolved: jax.Array) -> tuple[jax.Array, Params]:
-        actions = jnp.zeros((1, 1, self.actor.action_size))
+        actions = jnp.zeros((1, 1, self.action_size))
         beliefs, variables = self.neck.init_with_output(key, convolved[:, None], actions)
         return beliefs.state[:, 0], variables["params"]
 
@@ -57,8 +59,10 @@ class RecurrentNetworks(Networks):
     ) -> Beliefs:
         """With a `key` the stochastic state is sampled; otherwise it is the posterior's mean."""
         convolved = each_step(lambda x: self.convolve(params, x, hook)[0], history.images)
-        before = jnp.pad(history.actions, ((0, 0), (1, 0), (0, 0)))
-        return self.neck.apply({"params": params["neck"]}, convolved, before, key=key)
+        state, action = history.start or (None, jnp.zeros_like(history.actions[:, 0]))
+        before = jnp.concatenate([action[:, None], history.actions], axis=1)
+        inputs = convolved, before, state, key, history.valid
+        return self.neck.apply({"params": params["neck"]}, *inputs)
 
     def encode(self, params: Params, images: Any, hook: Hook | None = None) -> jax.Array:
         state = self.beliefs(params, images, hook).state
@@ -71,7 +75,7 @@ class RecurrentPolicy(ActorPolicy):
     state: jax.Array | None = None
 
     def init(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return jnp.zeros(self.networks.neck.size), jnp.zeros(self.networks.actor.action_size)  # type: ignore[union-attr]
+        return jnp.zeros(self.networks.neck.size), jnp.zeros(self.networks.action_size)
 
     def given(self, carry: Any) -> Policy:
         return self.replace(state=carry[0])
@@ -83,12 +87,14 @@ class RecurrentPolicy(ActorPolicy):
             else self.state
         )
 
-    def step(self, carry: Any, obs: jax.Array, noise: jax.Array | None) -> tuple[Any, jax.Array]:
+    def perceive(self, carry: Any, obs: jax.Array) -> tuple[Any, jax.Array]:
         state = self._filter(carry, self.features(obs, "conv"))
-        _, action = ActorPolicy.step(self.replace(state=state), (), obs, noise)
-        return (state, action), action
+        return state, self.replace(state=state).features(obs)
+
+    def remember(self, carry: Any, action: jax.Array) -> Any:
+        return carry, action
 
     def _filter(self, carry: Any, convolved: jax.Array) -> jax.Array:
         (state, action), neck = carry, self.networks.neck
         inputs = convolved[None, None], action[None, None], state[None]
-        return neck.apply({"params": self.params["neck"]}, *inputs).state[0, 0]  # type: ignore[union-attr]
+        return neck.apply({"params": self.params["neck"]}, *inputs).state[0, 0]

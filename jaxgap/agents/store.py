@@ -52,7 +52,7 @@ def save_policy(
         folder / RECORD,
         name=name or settings.agent,
         settings=dataclasses.asdict(settings),
-        action_size=policy.networks.actor.action_size,
+        action_size=policy.networks.action_size,
         versions=files.versions(),
     )
     # The frame count travels with the weights, so that no crash can separate the two.

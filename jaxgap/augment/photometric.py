@@ -5,6 +5,7 @@ import math
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxgap.augment.geometric import windows
 from jaxgap.augment.pixels import (
@@ -33,6 +34,19 @@ def filtered(images: jax.Array, kernels: jax.Array) -> jax.Array:
         for x in range(3)
         for c in range(3)
     )
+
+
+def bells(centres: np.ndarray, side: int, std: float) -> np.ndarray:
+    """(centres, side): a Gaussian bump of height 1 about each centre."""
+    return np.exp(-0.5 * ((np.arange(side) - centres[:, None]) / std) ** 2).astype(np.float32)
+
+
+def blurred(images: jax.Array, std: float) -> jax.Array:
+    """Square float images under a Gaussian blur that reaches two deviations each way."""
+    blur = bells(np.arange(images.shape[1]), images.shape[1], std)
+    blur *= blur >= np.exp(-2) - 1e-6
+    blur /= blur.sum(1, keepdims=True)
+    return jnp.einsum("yi,xj,bijc->byxc", blur, blur, images)
 
 
 def random_conv(key: jax.Array, images: jax.Array) -> jax.Array:

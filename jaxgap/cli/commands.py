@@ -31,7 +31,7 @@ FLAGS = {
     "seed": "the seed (default 0)",
     "seeds": "seeds, comma-separated (default 0)",
     "set": "KEY=VALUE overrides a setting; may be repeated",
-    "shifts": "shifts, comma-separated; see jaxgap list shifts (default the four synth_ sets)",
+    "shifts": "shifts, comma-separated; see jaxgap list shifts (default the task's own)",
     "task": "a task; see jaxgap list tasks",
     "tasks": "tasks, comma-separated (default walker-walk)",
 }
@@ -243,7 +243,7 @@ COMMANDS = {
             "assets",
             "set",
         ),
-        defaults={"preset": "reference", "shifts": "clean,synth_video_hard"},
+        defaults={"preset": "reference", "shifts": "clean and the last of the task's own"},
     ),
     "list": Command("List the names of one kind.", _list, positional="|".join(registry.PLURALS)),
 }

@@ -1,5 +1,7 @@
 """The built-in entries of the registry: name, import path inside the package, description."""
 
+from jaxgap.core.benchmarks import ATARI, PROCGEN
+
 BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
     "task": [
         ("walker-walk", "envs.tasks.walker:WALK", "planar biped; move at 1 m/s"),
@@ -14,11 +16,20 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
         ("reacher-hard", "envs.tasks.reacher:HARD", "touch a small target; sparse"),
         ("linear-regulator", "envs.linear:REGULATOR", "a linear system with exact constants"),
         ("gumbel-chain", "envs.gumbel:CHAIN", "a three-state MDP with Gumbel-max transitions"),
+        ("toy-catch", "envs.games.toy:CATCH", "a small game with levels; catch five falling balls"),
+        *(
+            (f"atari-{game}", f"envs.games.atari:task:{game}", "Atari-100k; needs the extra atari")
+            for game in ATARI
+        ),
+        *(
+            (f"procgen-{game}", f"envs.games.procgen:task:{game}", "needs the extra procgen")
+            for game in PROCGEN
+        ),
     ],
     "agent": [
         ("sac", "agents.methods.sac:METHOD", "soft actor-critic from pixels, no augmentation"),
-        ("rad", "agents.methods.rad:METHOD", "SAC on random crops of a larger render"),
-        ("drq", "agents.methods.drq:METHOD", "SAC on randomly shifted frames"),
+        ("rad", "agents.methods.rad:METHOD", "SAC on random crops; PPO for discrete actions"),
+        ("drq", "agents.methods.drq:METHOD", "SAC on shifted frames; DQN for discrete actions"),
         ("svea", "agents.methods.svea:CONV", "DrQ whose critic also sees a random convolution"),
         ("svea-overlay", "agents.methods.svea:OVERLAY", "SVEA with an overlay"),
         ("curl", "agents.methods.curl:METHOD", "RAD with a contrastive loss"),
@@ -58,6 +69,21 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
             "agents.methods.gan:METHOD",
             "DrQ with a translator from one test domain",
         ),
+        ("ppo", "agents.methods.ppo:METHOD", "proximal policy optimisation, for any actions"),
+        ("drac", "agents.methods.drac:METHOD", "PPO whose policy and value ignore an augmentation"),
+        ("ucb-drac", "agents.methods.drac:UCB", "DrAC whose augmentation a bandit picks"),
+        ("rl2-drac", "agents.methods.drac:RL2", "DrAC whose augmentation a recurrent policy picks"),
+        ("meta-drac", "agents.methods.drac:META", "DrAC with a meta-learned filter"),
+        ("randfm", "agents.methods.randfm:METHOD", "PPO behind a random filter"),
+        ("mixreg", "agents.methods.ppo:MIXREG", "PPO on blends of two samples"),
+        ("mixstyle", "agents.methods.ppo:MIXSTYLE", "PPO that blends its maps' statistics"),
+        ("clop", "agents.methods.ppo:CLOP", "PPO that swaps neighbours in its last map"),
+        ("paada", "agents.methods.paada:METHOD", "PPO on partly adversarial rollouts"),
+        ("dqn", "agents.methods.dqn:METHOD", "efficient DQN: double, dueling, 10-step returns"),
+        ("rainbow", "agents.methods.dqn:RAINBOW", "data-efficient Rainbow"),
+        ("adat", "agents.methods.adat:METHOD", "Rainbow that contrasts observations by action"),
+        ("sgi", "agents.methods.sgi:METHOD", "SPR after pretraining without rewards"),
+        ("expand", "agents.methods.expand:METHOD", "DQN with your feedback and saliency boxes"),
         ("random", "agents.methods.random:METHOD", "uniform actions; trains nothing"),
     ],
     "shift": [
@@ -98,6 +124,7 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
             "shifts.graded:gaussian_noise",
             "gaussian_noise:STD on each pixel value",
         ),
+        ("unseen_levels", "envs.games.game:unseen_levels", "a game's levels beyond train_levels"),
         ("confuse", "envs.gumbel:confuse", "confuse:STATE shows a discrete state as state 0"),
     ],
     "augmentation": [
@@ -153,6 +180,9 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
             "nets.encoders:SIMGRL_SMALL",
             "small, with 1 layer that sees each frame alone",
         ),
+        ("impala", "nets.impala:Impala", "IMPALA's 3 residual stacks"),
+        ("nature", "nets.encoders:NATURE", "DQN's 3 convolutions"),
+        ("der", "nets.encoders:DER", "data-efficient Rainbow's 2 convolutions"),
         ("none", "nets.encoders:Unchanged", "no layers, for an agent that observes the state"),
         ("resnet18", "nets.resnet:PiegEncoder", "an ImageNet ResNet-18 through layer2, per frame"),
     ],

@@ -30,7 +30,8 @@ class Policy(struct.PyTreeNode, kw_only=True):
     """A pytree that states what it observes, and maps observations to actions in [-1, 1].
 
     Subclasses define `step`, and optionally `init`, or `levels` with `features` and `head`.
-    Trained arrays belong in a field named `params`.
+    Trained arrays belong in a field named `params`. Where actions are discrete, an action is a
+    vector with an entry for each, and the largest is taken.
 
     Attributes:
       image_size: the side of the frames that it expects; None accepts any.
@@ -91,6 +92,26 @@ class Policy(struct.PyTreeNode, kw_only=True):
     def head(self, features: jax.Array) -> jax.Array:
         """The action for the last level's features."""
         raise JaxgapError(f"{type(self).__name__} exposes no head.")
+
+    def probabilities(self, obs: jax.Array) -> jax.Array | None:
+        """The chance of each discrete action, if it can tell."""
+        return None
+
+    def notes(self, carry: Any) -> jax.Array | None:
+        """A vector that training stores with the action that it has just taken."""
+        return None
+
+    def expect(self, env: Any, same_actions: bool) -> None:
+        """Refuses an environment that differs from what it states."""
+        if not same_actions:
+            raise JaxgapError(f"The policy is for {self.task}, and cannot act in {env.task}.")
+        for name in ("image_size", "action_repeat"):
+            stated, given = getattr(self, name), getattr(env, name)
+            if stated is not None and stated != given:
+                raise JaxgapError(
+                    f"The policy expects {name}={stated}, but the environment has {name}={given}. "
+                    f"Use jaxgap.make({env.task!r}, {name}={stated})."
+                )
 
     def __call__(self, obs: jax.Array) -> jax.Array:
         """The action of a stateless, deterministic policy."""

@@ -20,13 +20,14 @@ PLURALS = {"policies" if kind == "policy" else f"{kind}s": kind for kind in KIND
 class Entry:
     name: str
     description: str
-    source: Any  # The object itself, or "module:attribute" inside the package.
+    source: Any  # The object itself, or "module:attribute[:argument]" inside the package.
 
     def load(self) -> Any:
         if not isinstance(self.source, str):
             return self.source
-        module, attribute = self.source.split(":")
-        return getattr(importlib.import_module(f"jaxgap.{module}"), attribute)
+        module, attribute, *argument = self.source.split(":")
+        found = getattr(importlib.import_module(f"jaxgap.{module}"), attribute)
+        return found(*argument) if argument else found
 
 
 def _folded(name: str) -> str:

@@ -114,6 +114,11 @@ def stream(key: jax.Array, name: str) -> jax.Array:
     return jax.random.fold_in(key, zlib.crc32(name.encode()))
 
 
+def key_from(noise: jax.Array) -> jax.Array:
+    """A key for further draws, decided by the bits of some float32 `noise`."""
+    return jax.random.wrap_key_data(noise[jnp.array([0, -1])].view(jnp.uint32), impl="threefry2x32")
+
+
 def raw_key(key: jax.Array) -> jax.Array:
     """A key of either style as plain uint32 data, which can be stored and selected."""
     return jax.random.key_data(key)

@@ -12,6 +12,8 @@ from jaxgap.core.errors import JaxgapError, unknown
 
 IMAGE_SIZES = (16, 512)
 MAX_EPISODES = 100_000
+MAX_EPISODE_FRAMES = 108_000
+MAX_LEVELS = 1_000_000
 SYNTHETIC_SHIFTS = ("synth_color_easy", "synth_color_hard", "synth_video_easy", "synth_video_hard")
 # The eight among which UCB-DrAC chooses.
 _CANDIDATES = "shift,grayscale,cutout,cutout_color,flip,rotate90,linear_conv,color_jitter"
@@ -42,9 +44,14 @@ class Settings:
     image_size: int = _setting(84, *IMAGE_SIZES)
     action_repeat: int = _setting(4, 1, 1000)
     frame_stack: int = _setting(3, 1, 16)
-    episode_frames: int = _setting(1000, 1, 100_000)
+    episode_frames: int = _setting(1000, 1, MAX_EPISODE_FRAMES)
     actuator_noise: float = _setting(0.0)
     train_shift: str = _setting("clean")
+    discrete: bool = _setting(False)
+    channels: int = _setting(3, 1, 3)
+    train_levels: int = _setting(0, 0, MAX_LEVELS)
+    clip_rewards: bool = _setting(False)
+    life_ends_returns: bool = _setting(False)
 
     num_envs: int = _setting(8, 1, 4096)
     policy_lag: int = _setting(1, 0, 1)
@@ -79,6 +86,32 @@ class Settings:
     target_encoder: bool = _setting(True)
     reuse_features: bool = _setting(False)
 
+    adam_epsilon: float = _setting(1e-8, 1e-12, 1)
+    gradient_norm: float = _setting(10.0, 1e-6)
+
+    rollout_steps: int = _setting(256, 2, 100_000)
+    epochs: int = _setting(3, 1, 1000)
+    gae_lambda: float = _setting(0.95, 0, 1)
+    clip_range: float = _setting(0.2, 1e-6)
+    value_weight: float = _setting(0.5)
+    entropy_weight: float = _setting(0.01)
+    scale_rewards: bool = _setting(True)
+    acting_augmentation: str = _setting("identity")
+    acting_draws: int = _setting(10, 1, 100)
+
+    target_every: int = _setting(1, 1)
+    double: bool = _setting(True)
+    dueling: bool = _setting(True)
+    atoms: int = _setting(1, 1, 1000)
+    value_limit: float = _setting(10.0, 1e-6)
+    noisy: float = _setting(0.0)
+    prioritized: bool = _setting(False)
+    epsilon: float = _setting(0.1, 0, 1)
+    evaluation_epsilon: float = _setting(0.001, 0, 1)
+    rescale_maps: bool = _setting(False)
+    finetune_encoder: float = _setting(1.0)
+    finetune_layer: float = _setting(1.0)
+
     augmentation: str = _setting("identity")
     strong_augmentation: str = _setting("identity")
     critic_views: int = _setting(1, 1, 16)
@@ -91,6 +124,7 @@ class Settings:
     translate_size: int = _setting(0, 0, IMAGE_SIZES[1])
     feature_augmentation: str = _setting("identity")
     feature_layer: int = _setting(0, 0, 1000)
+    feature_span: int = _setting(1, 1, 1000)
     mixreg: float = _setting(0.0, 0, 1000)
     latent_noise: float = _setting(0.0)
     latent_interpolation: float = _setting(0.0, 0, 1)
@@ -99,12 +133,14 @@ class Settings:
     candidates: str = _setting(_CANDIDATES)
 
     auxiliary_every: int = _setting(2, 1)
+    auxiliary_weight: float = _setting(1.0)
     auxiliary_learning_rate: float = _setting(1e-3, 0, 1)
     auxiliary_batch_size: int = _setting(0, 0, 65_536)
     auxiliary_tau: float = _setting(0.005, 0, 1)
     auxiliary_warmup: int = _setting(0)
     sequence_batch_size: int = _setting(0, 0, 65_536)
     sequence_length: int = _setting(2, 2, 1000)
+    goal_steps: int = _setting(0, 0, 1000)
     stage_frames: int = _setting(0, 0, 2**31 - 1)
     intrinsic_weight: float = _setting(0.2)
     saliency_stride: int = _setting(7, 1, IMAGE_SIZES[1])
@@ -114,6 +150,9 @@ class Settings:
     adaptation_batch_size: int = _setting(32, 1, 4096)
     saliency_quantile: float = _setting(0.9, 0, 1)
     decoder_channels: int = _setting(32, 1, 512)
+    adversarial_steps: int = _setting(50, 1, 1000)
+    adversarial_warmup: int = _setting(50)
+    annotations: str = _setting("")
 
     parameter_radius: float = _setting(1000.0, 1e-6)
 
@@ -182,7 +221,8 @@ class Settings:
     def augmentations(self) -> set[str]:
         """The names of all that may be applied to images."""
         texts = self.augmentation, self.strong_augmentation, *values.names(self.candidates)
-        return recipes.names(*texts[: None if self.selects else 2]) - {recipes.SELECTED}
+        used = self.acting_augmentation, *texts[: None if self.selects else 2]
+        return recipes.names(*used) - {recipes.SELECTED}
 
     def agent_step(self, step: Any) -> Any:
         """The agent step of an update's `step`, which after the warm-up counts updates."""
@@ -203,7 +243,7 @@ _NAMED = {
     "encoder": "encoder",
     "selector": "selector",
 }
-_RECIPES = ("augmentation", "strong_augmentation", "feature_augmentation")
+_RECIPES = ("augmentation", "strong_augmentation", "feature_augmentation", "acting_augmentation")
 
 
 def check_range(name: str, value: float, lo: float, hi: float = math.inf) -> None:
@@ -294,9 +334,16 @@ def resolve(**overrides: Any) -> Settings:
         registry.find(kind, chosen.get(kind, _DEFAULTS[kind]))
         for kind in ("preset", "agent", "task")
     )
-    base, method = parse(preset.load()), agent.load()
-    context = _DEFAULTS | base | {"preset": preset.name}
-    for_task = task.load().defaults, method.task_settings(context, task.name)
+    source = task.load()
+    own = merge(source.defaults, getattr(source, "by_preset", {}).get(preset.name, {}))
+    for name in ("discrete", "channels"):
+        if chosen.get(name, fact := (_DEFAULTS | own)[name]) != fact:
+            raise JaxgapError(f"{task.name} has {name}={fact}. Leave {name} unset.")
+    method = agent.load().suited(own.get("discrete", False), agent.name, task.name)
+    base = parse(preset.load()) | {"preset": preset.name}
+    base = merge(base, method.learner_defaults(_DEFAULTS | base))
+    context = _DEFAULTS | base | own
+    for_task = own, method.task_settings(context, task.name)
     merged = merge(base, method.defaults(context), *for_task, chosen, {"preset": preset.name})
     if chosen.keys() & {"augmentation", "candidates"} and "crop_size" not in chosen:
         merged = merge(merged, _fitted_to_recipe(_DEFAULTS | merged, chosen))

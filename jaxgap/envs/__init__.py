@@ -1,8 +1,21 @@
 """Reparameterized environments: I(ξ), T(s, a, ξ) and r(s, a) as pure functions."""
 
-from jaxgap.envs.env import Env, make
+from jaxgap.envs.env import Env
+from jaxgap.envs.games import Game
+from jaxgap.envs.making import AnyEnv, from_settings, make
 from jaxgap.envs.shift import Shift
 from jaxgap.envs.state import Noise, State
 from jaxgap.envs.task import Probe, Task
 
-__all__ = ["Env", "Noise", "Probe", "Shift", "State", "Task", "make"]
+__all__ = [
+    "AnyEnv",
+    "Env",
+    "Game",
+    "Noise",
+    "Probe",
+    "Shift",
+    "State",
+    "Task",
+    "from_settings",
+    "make",
+]

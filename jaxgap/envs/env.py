@@ -1,7 +1,5 @@
 """The reparameterized environment of Algorithm 1 in Lyu et al."""
 
-import math
-import os
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +8,9 @@ import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 
-from jaxgap.core import registry
 from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.policy import Policy
 from jaxgap.core.runtime import raw_key, stream
-from jaxgap.core.settings import IMAGE_SIZES, Settings, check_range
 from jaxgap.envs import shift as shifts
 from jaxgap.envs.state import InitNoise, Noise, ShiftNoise, State, StepNoise
 from jaxgap.envs.world import World
@@ -38,6 +34,10 @@ class Env(struct.PyTreeNode):
     @property
     def action_size(self) -> int:
         return self.world.action_size
+
+    @property
+    def discrete(self) -> bool:
+        return False
 
     @property
     def sensor_size(self) -> int:
@@ -75,13 +75,8 @@ class Env(struct.PyTreeNode):
         `assets` is DMC-GB's data folder or a checkout that holds it; by default `$JAXGAP_ASSETS`,
         or else what `jaxgap assets` downloaded.
         """
-        if isinstance(shift, shifts.Shift):
-            return self.replace(shift=shifts.Shifts((shift,), names=(type(shift).__name__,)))
-        folder = assets or os.environ.get("JAXGAP_ASSETS")
-        path = Path(folder).expanduser() if folder else None
-        return self.replace(
-            shift=shifts.build(shift, self.task, self.world, self.episode_steps, path)
-        )
+        built = shifts.build(shift, self.task, self.world, self.episode_steps, assets)
+        return self.replace(shift=built)
 
     def holding(self, noise: Noise) -> Self:
         """This environment for a batch of ξ, with only the clips that they play on the device."""
@@ -190,15 +185,7 @@ class Env(struct.PyTreeNode):
         """Refuses a policy that expects other observations than this environment gives."""
         if policy.observes not in (kinds := ("pixels", "state", "sensors")):
             raise unknown("kind of observation", policy.observes, kinds)
-        for name in ("image_size", "action_repeat"):
-            stated, given = getattr(policy, name), getattr(self, name)
-            if stated is not None and stated != given:
-                raise JaxgapError(
-                    f"The policy expects {name}={stated}, but the environment has {name}={given}. "
-                    f"Use jaxgap.make({self.task!r}, {name}={stated})."
-                )
-        if policy.task and policy.task.split("-")[0] != self.task.split("-")[0]:
-            raise JaxgapError(f"The policy is for {policy.task}, and cannot act in {self.task}.")
+        policy.expect(self, (policy.task or self.task).split("-")[0] == self.task.split("-")[0])
 
 
 @jax.custom_jvp
@@ -213,60 +200,3 @@ def _(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     frames = jax.vmap(_with_slopes, (0, None, None, None))(nudged, env, state, steps)
     ahead, behind = jnp.split(frames, 2)
     return _with_slopes(*primals), jnp.tensordot(tangents[0] / steps, ahead - behind, 1)
-
-
-def make(
-    task: str,
-    image_size: int = 84,
-    action_repeat: int | None = None,
-    physics: str = "native",
-    *,
-    episode_frames: int | None = None,
-    actuator_noise: float = 0.0,
-    **options: Any,
-) -> Env:
-    """Builds a task's environment.
-
-    Args:
-      task: a name from `jaxgap list tasks`.
-      image_size: the side of a frame in pixels.
-      action_repeat: frames per agent step; by default the task's own.
-      physics: `native` for MuJoCo's C engine, or `mjx` to stay on the device.
-      episode_frames: the time limit, by default the task's own; a multiple of the action repeat.
-      actuator_noise: the standard deviation of Gaussian noise on each action.
-      **options: `camera` (an id) and `effects` (a `jaxgap.render.Effects`).
-    """
-    entry = registry.find("task", task)
-    check_range("image_size", image_size, *IMAGE_SIZES)
-    episode_frames = (
-        entry.load().defaults.get("episode_frames", 1000)
-        if episode_frames is None
-        else episode_frames
-    )
-    check_range("episode_frames", episode_frames, 1, 100_000)
-    check_range("actuator_noise", actuator_noise, 0, math.inf)
-    if action_repeat is not None:
-        check_range("action_repeat", action_repeat, 1, episode_frames)
-    world = entry.load().world(
-        image_size=image_size,
-        action_repeat=action_repeat,
-        physics=physics,
-        actuator_noise=actuator_noise,
-        **options,
-    )
-    if episode_frames % world.action_repeat:
-        raise JaxgapError(
-            f"action_repeat ({world.action_repeat}) must divide episode_frames ({episode_frames}), "
-            "or returns would not be comparable. Change one of them."
-        )
-    return Env.of(world, episode_frames // world.action_repeat, entry.name)
-
-
-def from_settings(settings: Settings) -> Env:
-    return make(
-        settings.task,
-        settings.image_size,
-        settings.action_repeat,
-        episode_frames=settings.episode_frames,
-        actuator_noise=settings.actuator_noise,
-    )

@@ -1,6 +1,7 @@
 """The interface of a shift, and the names by which shifts are chosen and combined."""
 
 import dataclasses
+import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -169,9 +170,12 @@ class Request:
             raise JaxgapError(f"The shift {self.name} takes no argument. Drop ':{self.argument}'.")
 
     def expect_images(self) -> int:
-        """Returns the image size."""
-        if self.world.image_size is None:
-            raise JaxgapError(f"The shift {self.name} needs a task that is seen through images.")
+        """For a shift of the scene's appearance. Returns the image size."""
+        if self.world.image_size is None or not jax.tree.leaves(self.world.appearance):
+            raise JaxgapError(
+                f"The shift {self.name} needs a task that is seen through images which jaxgap "
+                f"draws. {self.task} takes offset, uniform_noise and gaussian_noise."
+            )
         return self.world.image_size
 
     def expect_fields(self, names: tuple[str, ...]) -> None:
@@ -258,8 +262,14 @@ def sets_of(name: str) -> set[str]:
     return {f"{registry.find('shift', typed).name}:{own.strip()}" for typed, own, *_ in parts}
 
 
-def build(name: str, task: str, world: World, steps: int, assets: Path | None) -> Shifts:
+def build(
+    name: str | Shift, task: str, world: World, steps: int, folder: str | Path | None
+) -> Shifts:
     """Builds `name[:argument][#contexts][@onset]`, or several joined by `+`."""
+    if isinstance(name, Shift):
+        return Shifts((name,), names=(type(name).__name__,))
+    folder = folder or os.environ.get("JAXGAP_ASSETS")
+    assets = Path(folder).expanduser() if folder else None
     parts, names = [], []
     for text in _split(name):
         typed, argument, contexts, onset = _NAME.fullmatch(text).groups()  # type: ignore[union-attr]

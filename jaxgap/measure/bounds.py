@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jaxgap.core.policy import TrainingDraws
 from jaxgap.core.settings import check_range
-from jaxgap.envs import Env
+from jaxgap.envs import AnyEnv, Env, Game
 from jaxgap.measure import pairs
 from jaxgap.measure.discrete import TotalVariation
 from jaxgap.measure.evaluate import Deviations, Returns
@@ -16,6 +16,11 @@ from jaxgap.measure.theorems import Theorems, TrainingReplay, obstacle
 from jaxgap.measure.tighter import EpisodeBounds, FirstOrder, Growth, Hybrid
 
 SWITCH_POINTS, LINEARIZED_EPISODES = 10, 2
+
+
+def check_env(env: AnyEnv) -> None:
+    if isinstance(env, Game):
+        raise env.refusal("it has no Jacobians, no Lipschitz constants and no bounds")
 
 
 def check_options(**options: int) -> None:

@@ -108,9 +108,7 @@ class Deviations:
             found["policy_deviation", ""] = np.linalg.norm(plain.actions - shifted.actions, axis=-1)
             for (metric, level), values in found.items():
                 values = values[:, : pair.count]
-                self._samples.add((metric, level, at, "mean"), values.mean(0))
-                self._samples.add((metric, level, at, "mean_square"), (values**2).mean(0))
-                self._samples.add((metric, level, at, "max"), values.max(0))
+                add_deviation(self._samples, (metric, level, at), values)
                 self._samples.add_curve(column_name(metric, level, at), values)
                 self._samples.add_curve(f"{column_name(metric, level, at)}_squared", values**2)
         for level in pair.setup.policy.levels:
@@ -127,15 +125,7 @@ class Deviations:
             ).any()
 
     def finish(self, findings: Findings) -> None:
-        for (metric, level, at, stat), values in self._samples.columns().items():
-            if stat == "max":
-                findings.add(
-                    metric, values.max(), "measured", len(values), stat, level=level, at=at
-                )
-            else:
-                findings.add_mean(metric, values, level=level, at=at, stat=stat)
-            if stat == "mean":
-                findings.episodes[column_name(metric, level, at)] = values
+        report_deviations(self._samples, findings)
         for level, (count, total, squares) in self._moments.items():
             # One means as far as an unrelated state. A collapsed encoder has no such scale.
             spread = (squares / count - (total / count) ** 2).sum()
@@ -153,6 +143,25 @@ class Deviations:
             findings.add("changes_no_pixel", 1, "measured")
             findings.assets += "; changes no pixel of this task"
             findings.notes.append("This shift changes no pixel of this task, so it tests nothing.")
+
+
+def add_deviation(
+    samples: Samples, key: tuple[str, str, str], values: np.ndarray, live: Any = True
+) -> None:
+    """Adds (steps, episodes) of a metric, level and place, over the steps that are `live`."""
+    samples.add((*key, "mean"), values.mean(0, where=live))
+    samples.add((*key, "mean_square"), (values**2).mean(0, where=live))
+    samples.add((*key, "max"), values.max(0, where=live, initial=0))
+
+
+def report_deviations(samples: Samples, findings: Findings) -> None:
+    for (metric, level, at, stat), values in samples.columns().items():
+        if stat == "max":
+            findings.add(metric, values.max(), "measured", len(values), stat, level=level, at=at)
+        else:
+            findings.add_mean(metric, values, level=level, at=at, stat=stat)
+        if stat == "mean":
+            findings.episodes[column_name(metric, level, at)] = values
 
 
 def column_name(metric: str, level: str, at: str) -> str:

@@ -141,7 +141,13 @@ class Results(Mapping[str, Findings]):
                         ),
                     )
                 )
-        return f"{_aligned(table)}\n\n{_aligned(real)}".strip()
+        human = [
+            (shift, with_interval(row))
+            for shift, found in self.items()
+            if (row := found.find("human_normalized"))
+        ]
+        tables: list[Any] = [table, real, [("shift", "human-normalised score [95%]"), *human]]
+        return "\n\n".join(filter(None, map(_aligned, tables)))
 
     def bound_table(self) -> str:
         table = [("shift", "|discounted gap|", "bound", "value", "of range", "tier")]

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxgap.core.policy import Policy, first_stack, push_frame
 from jaxgap.core.runtime import on_cpu, program, raw_key, stream
-from jaxgap.envs import Env, Noise, State, batched
+from jaxgap.envs import AnyEnv, Env, Noise, State, batched
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +71,11 @@ def act(policy: Policy, carry: Any, obs: jax.Array, noise: jax.Array) -> Any:
 _first, _push = program(first_stack, static_argnums=1), program(push_frame)
 
 
+def stacked(stack: jax.Array | None, frame: Any, count: int) -> jax.Array:
+    """The observations after `frame`. An episode starts with no `stack`."""
+    return _first(frame, count) if stack is None else _push(stack, frame)
+
+
 def has_memory(policy: Policy) -> bool:
     return bool(jax.tree.leaves(jax.eval_shape(policy.init, jax.random.key(0))))
 
@@ -94,7 +99,7 @@ def play(
     for t in range(start, env.episode_steps):
         state, draw = script[t] if t < len(script) else state, noise.steps[:, t]
         frame = batched.observe(env, policy, state)
-        stack = _first(frame, policy.frame_stack) if stack is None else _push(stack, frame)
+        stack = stacked(stack, frame, policy.frame_stack)
         carry, action, features = act(policy, carry, stack, draw.policy)
         following, reward, read = batched.step(env, state, action, draw)
         numbers.append(
@@ -122,7 +127,7 @@ def replay_actions(env: Env, run: Trajectory, noise: Noise) -> tuple[np.ndarray,
 
 
 @program
-def _distance(a: Any, b: Any) -> Any:
+def distance(a: Any, b: Any) -> Any:
     def between(x: jax.Array, y: jax.Array) -> jax.Array:
         x, y = (v.astype(jnp.result_type(v, jnp.float32)) for v in (x, y))
         return jnp.linalg.norm((x - y).reshape(len(x), -1), axis=1)
@@ -132,7 +137,7 @@ def _distance(a: Any, b: Any) -> Any:
 
 def distances(first: Sequence[Any], second: Sequence[Any]) -> Any:
     """The Euclidean distance (steps, episodes) between two runs' frames, or features by level."""
-    steps = [_distance(a, b) for a, b in zip(first, second, strict=True)]
+    steps = [distance(a, b) for a, b in zip(first, second, strict=True)]
     return jax.tree.map(lambda *x: np.array(x, np.float64), *steps)
 
 
@@ -141,7 +146,7 @@ def pixel_scale(frame: Any) -> float:
     return 255.0 if frame.dtype == np.uint8 else 1.0
 
 
-def batch_size(env: Env, policy: Policy, episodes: int) -> int:
+def batch_size(env: AnyEnv, policy: Policy, episodes: int) -> int:
     small = on_cpu() and env.image_size is not None
     return 1 if policy.one_at_a_time else min(episodes, 10 if small else 100)
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxgap.core.policy import Policy, first_stack, push_frame
-from jaxgap.envs import Env, Noise, State
+from jaxgap.envs import Env, Game, Noise, State
 from jaxgap.envs.state import StepNoise
 
 
@@ -36,6 +36,8 @@ class Episode(NamedTuple):
 
 def rollout(env: Env, policy: Policy, noise: Noise, keep_frames: bool = False) -> Episode:
     """Runs `policy` in `env` under `noise`. It works under `jit` and `vmap`."""
+    if isinstance(env, Game):
+        raise env.refusal("an episode is not a function of its noise")
     env.check(policy)
 
     def observe(state: State) -> jax.Array:

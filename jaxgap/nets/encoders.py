@@ -13,6 +13,7 @@ from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import once
 
 _GAIN = math.sqrt(2)
+_LAYOUT = "NHWC", "HWIO", "NHWC"
 
 
 class Layer(NamedTuple):
@@ -22,10 +23,20 @@ class Layer(NamedTuple):
 
 
 class Hook(NamedTuple):
-    """A change to the maps after one `layer`, counted from 1. Layer 0 is the encoder's output."""
+    """A random `change` to the maps after `span` layers from `layer` on, counted from 1.
+
+    Layer 0 is the encoder's output.
+    """
 
     layer: int
-    change: Callable[[jax.Array], jax.Array]
+    change: Callable[[jax.Array, jax.Array], jax.Array]
+    key: jax.Array
+    span: int = 1
+
+    def __call__(self, layer: int, maps: jax.Array) -> jax.Array:
+        if not 0 <= (later := layer - self.layer) < self.span:
+            return maps
+        return self.change(jax.random.fold_in(self.key, later) if later else self.key, maps)
 
 
 def _centre_tap(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
@@ -61,8 +72,30 @@ def _as_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 def convolve(x: jax.Array, kernel: jax.Array, stride: int, as_matmul: bool) -> jax.Array:
     if as_matmul:
         return _as_matmul(x, kernel, stride)
-    layout = "NHWC", "HWIO", "NHWC"
-    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, layout)
+    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, _LAYOUT)
+
+
+class Conv(nn.Module):
+    """A 3x3 convolution that keeps the size, padding with zeros."""
+
+    channels: int
+    dtype: Any = jnp.float32
+    as_matmul: bool = False
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shape, x = (3, 3, x.shape[-1], self.channels), x.astype(self.dtype)
+        kernel = self.param("kernel", nn.initializers.glorot_uniform(), shape).astype(self.dtype)
+        bias = self.param("bias", nn.initializers.zeros, (self.channels,)).astype(self.dtype)
+        if self.as_matmul:
+            return _as_matmul(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), kernel, 1) + bias
+        return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, _LAYOUT) + bias
+
+
+def rescaled(maps: jax.Array) -> jax.Array:
+    """Each sample's maps, stretched to fill [0, 1]."""
+    lo, hi = (extreme(maps, (-3, -2, -1), keepdims=True) for extreme in (jnp.min, jnp.max))
+    return (maps - lo) / (hi - lo + 1e-5)
 
 
 def split_frames(images: jax.Array) -> jax.Array:
@@ -117,9 +150,12 @@ class ConvEncoder(nn.Module):
                 x = self.activation(x)
             if index + 1 == self.per_frame:
                 x = join_frames(x, len(images))
-            if hook is not None and index + 1 == hook.layer:
-                x = hook.change(x)
+            x = x if hook is None else hook(index + 1, x)
         return x
+
+    @property
+    def depth(self) -> int:
+        return len(self.layers)
 
     @nn.nowrap
     def split(self, depth: int) -> tuple["ConvEncoder", "ConvEncoder"]:
@@ -144,6 +180,10 @@ def _stack(depth: int) -> tuple[Layer, ...]:
 DMCGB = functools.partial(ConvEncoder, _stack(11), offset=0.0, final_relu=False, centre_tap=True)
 DRQV2 = functools.partial(ConvEncoder, _stack(4))
 SMALL = functools.partial(ConvEncoder, (Layer(32, 4, 4), Layer(32, 4, 2)), as_matmul=True)
+NATURE = functools.partial(
+    ConvEncoder, (Layer(32, 8, 4), Layer(64, 4, 2), Layer(64, 3, 1)), offset=0.0
+)
+DER = functools.partial(ConvEncoder, (Layer(32, 5, 5), Layer(64, 5, 5)), offset=0.0, as_matmul=True)
 SIMGRL = functools.partial(
     ConvEncoder,
     (Layer(16, 3, 2), *[Layer(16, 3, 1)] * 2, *[Layer(32, 3, 1)] * 8),

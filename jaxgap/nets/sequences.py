@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgap.nets.distributions import Gaussian
 from jaxgap.nets.heads import NORM_EPSILON, Projection, dense
 
 
@@ -49,16 +50,6 @@ class Gru(nn.Module):
         return x
 
 
-class Gaussian(NamedTuple):
-    mean: jax.Array
-    std: jax.Array
-
-    def kl(self, other: "Gaussian") -> jax.Array:
-        """KL(self || other), summed over the last axis."""
-        spread = (self.std**2 + (self.mean - other.mean) ** 2) / (2 * other.std**2)
-        return (jnp.log(other.std / self.std) + spread - 0.5).sum(-1)
-
-
 class Beliefs(NamedTuple):
     """The deterministic and the stochastic state side by side, and the latter's distributions."""
 
@@ -72,7 +63,8 @@ class _Step(nn.Module):
 
     @nn.compact
     def __call__(self, state: jax.Array, inputs: Any) -> tuple[jax.Array, Beliefs]:
-        (seen, action, noise), size = inputs, self.deterministic
+        (seen, action, noise, kept), size = inputs, self.deterministic
+        state = jnp.where(kept[:, None], state, 0.0)
 
         def hidden(name: str, *parts: jax.Array) -> jax.Array:
             return nn.elu(dense(size, jnp.float32, name)(jnp.concatenate(parts, -1)))
@@ -90,7 +82,10 @@ class _Step(nn.Module):
 
 
 class StateSpace(nn.Module):
-    """A recurrent state-space model (Hafner et al., 2019), fed features and the actions before."""
+    """A recurrent state-space model (Hafner et al., 2019), fed features and the actions before.
+
+    It forgets all that came before a step that is not `kept`.
+    """
 
     deterministic: int
     embedding: int
@@ -103,13 +98,19 @@ class StateSpace(nn.Module):
 
     @nn.compact
     def __call__(
-        self, features: jax.Array, actions: jax.Array, start: Any = None, key: Any = None
+        self,
+        features: jax.Array,
+        actions: jax.Array,
+        start: Any = None,
+        key: Any = None,
+        kept: Any = None,
     ) -> Beliefs:
         seen = Projection(self.embedding, self.dtype, squash=False, name="embedding")(features)
         shape = *features.shape[:2], self.stochastic
         noise = jnp.zeros(shape) if key is None else jax.random.normal(key, shape)
         start = jnp.zeros((len(features), self.size)) if start is None else start
+        kept = jnp.ones(shape[:2], bool) if kept is None else kept
         scanned = nn.scan(
             _Step, variable_broadcast="params", split_rngs={"params": False}, in_axes=1, out_axes=1
         )
-        return scanned(self.deterministic, name="step")(start, (seen, actions, noise))[1]
+        return scanned(self.deterministic, name="step")(start, (seen, actions, noise, kept))[1]

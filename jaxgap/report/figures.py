@@ -10,6 +10,7 @@ from jaxgap.measure.findings import Findings, Results, figure
 from jaxgap.report.canvas import COLORS, color_of, grid, panels, plain, with_legend
 from jaxgap.report.cells import Cell
 
+_CURVE_POINTS = 60
 _TERMS = {
     "distractor_direct": "distractor, direct",
     "distractor_feedback": "distractor, through the state",
@@ -46,10 +47,11 @@ def learning_curves(cells: Sequence[Cell]) -> Figure | None:
     canvas, axes = panels(tasks)
     for cell in cells:
         ax, color = axes[tasks.index(cell.label.task)], color_of(agents.index(cell.label.agent))
+        lines = [line for line in cell.metrics if line["kind"] == "episodes"]
+        size = -(-len(lines) // _CURVE_POINTS)
         points = [
-            (line["frames"], np.mean(line["returns"]))
-            for line in cell.metrics
-            if line["kind"] == "episodes"
+            (part[-1]["frames"], np.mean([x for line in part for x in line["returns"]]))
+            for part in (lines[i : i + size] for i in range(0, len(lines), size))
         ]
         ax.plot(
             *zip(*points, strict=True),
@@ -98,7 +100,7 @@ def shifted_curves(cells: Sequence[Cell]) -> Figure | None:
                     lw=1.2,
                     label=plain(title),
                 )
-        ax.set(xlabel="frames", ylim=(0, None))
+        ax.set(xlabel="frames", ylim=(min(ax.get_ylim()[0], 0), None))
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes[0].set_ylabel("return")
     return with_legend(canvas)

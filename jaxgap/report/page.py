@@ -109,6 +109,7 @@ def render(
         ),
         summaries=tables.summaries(cells),
         frames=frames,
+        discrete=any(cell.record.get("settings", {}).get("discrete") for cell in cells),
         curves=curves and images.plot(curves),
         details=[(cell, drawn[cell.label]) for cell in detailed],
     )

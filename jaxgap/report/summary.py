@@ -13,7 +13,7 @@ from jaxgap.measure.findings import figure, with_interval
 from jaxgap.report import published, tables
 from jaxgap.report.cells import Cell
 
-ALL_TASKS = "all"
+_ALL_TASKS = {"return": "all", "human_normalized": "all, human-normalised"}
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -52,21 +52,25 @@ def records(cells: Sequence[Cell], baseline: str | None = None) -> list[dict[str
                 if agent != baseline and all(t in others for t in tasks)
                 else []
             )
+            own = [by_task[task] for task in tasks]
             head = {
-                "task": tasks[0] if len(tasks) == 1 else ALL_TASKS,
+                "task": tasks[0] if len(tasks) == 1 else _ALL_TASKS[_metric(own)],
                 "agent": agent,
                 "shift": shift,
             }
-            found.append(
-                head
-                | _statistics([by_task[task] for task in tasks], against)
-                | {"baseline": baseline}
-            )
+            found.append(head | _statistics(own, against) | {"baseline": baseline})
     return found
 
 
+def _metric(rows: Sequence[tables.Summary]) -> str:
+    """Scores of several Atari games can be pooled only once they are normalised."""
+    scaled = len(rows) > 1 and all(row.interval("human_normalized") for row in rows)
+    return "human_normalized" if scaled else "return"
+
+
 def _returns(rows: Sequence[tables.Summary]) -> list[np.ndarray]:
-    return [np.array([findings["return"].value for findings in row.seeds.values()]) for row in rows]
+    metric = _metric(rows)
+    return [np.array([findings[metric].value for findings in row.seeds.values()]) for row in rows]
 
 
 def _statistics(

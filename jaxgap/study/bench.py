@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import jax
 import psutil
 
+from jaxgap import envs
 from jaxgap.agents import build
 from jaxgap.core import files, registry, values
 from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.progress import new_bar
 from jaxgap.core.runtime import cache_programs_on_disk, on_cpu, reuse_freed_memory
-from jaxgap.core.settings import check_range, resolve
+from jaxgap.core.settings import Settings, check_range, resolve
 from jaxgap.core.timing import clock
-from jaxgap.envs import env as envs
 from jaxgap.report.tables import as_csv
 from jaxgap.study import workloads
 from jaxgap.training.loop import check_memory
@@ -68,6 +68,17 @@ def machine() -> str:
     return f"{device}, {psutil.cpu_count()} cores, JAX {jax.__version__}"
 
 
+def _agents(given: Names | None, base: Settings) -> tuple[str, ...]:
+    if given is None:
+        return "drq", "ppo" if base.discrete else "svea"
+    listed = registry.chosen("agent", given)
+    if listed == values.names(given):
+        return tuple(name for name in listed if name != "random")
+    methods = {name: registry.find("agent", name).load().fitting(base.discrete) for name in listed}
+    unready = ("random",) if base.annotations else ("random", "expand")
+    return tuple(name for name, method in methods.items() if method and name not in unready)
+
+
 def _planned(
     part: str, chosen: dict[str, tuple[str, ...]], count: int, assets: Any, given: dict[str, Any]
 ) -> Iterator[tuple[str, Callable[[], workloads.Workload]]]:
@@ -76,29 +87,30 @@ def _planned(
         env = envs.from_settings(resolve(**given))
         build.expect_images(env)
         for test in (env.with_shift(shift, assets) for shift in chosen["shifts"]):
-            yield test.shift.name, functools.partial(workloads.steps, test, count)
+            steps: Any = workloads.game_steps if isinstance(test, envs.Game) else workloads.steps
+            yield test.shift.name, functools.partial(steps, test, count)
     elif part == "augmentations":
         for name in chosen["augmentations"]:
             settings = resolve(**given | {"augmentation": name})
             yield name, functools.partial(workloads.augmenting, settings)
     else:
-        for settings in (resolve(**given | {"agent": agent}) for agent in chosen["agents"]):
+        for settings in (resolve(**given | {"agent": name}) for name in chosen["agents"]):
             build.expect_images(env := envs.from_settings(settings))
-            build.for_training(settings, env.action_size)
+            agent = build.for_training(settings, env.action_size)
             if part == "evaluation":
                 tests = [env.with_shift(shift, assets) for shift in chosen["shifts"]]
                 yield settings.agent, functools.partial(workloads.evaluation, settings, env, tests)
                 continue
             if part == "training":
-                check_memory(settings)
+                check_memory(agent)
             yield settings.agent, functools.partial(getattr(workloads, part), settings)
 
 
 def bench(
     parts: Names = ("updates", "steps", "augmentations"),
     *,
-    agents: Names = ("drq", "svea"),
-    shifts: Names = ("clean", "synth_video_hard"),
+    agents: Names | None = None,
+    shifts: Names | None = None,
     augmentations: Names = ("shift", "random_conv", "overlay"),
     environments: int | None = None,
     seconds: float = 2.0,
@@ -111,8 +123,9 @@ def bench(
 
     Args:
       parts: among `updates`, `steps`, `augmentations`, `training` and `evaluation`; or `all`.
-      agents: for `updates`, `training` and `evaluation`; or `all`.
-      shifts: for `steps` and `evaluation`.
+      agents: for `updates`, `training` and `evaluation`; or `all` that suit the task. By default
+        `drq` and `svea`, or for discrete actions `drq` and `ppo`.
+      shifts: for `steps` and `evaluation`; by default `clean` and the last of the task's own.
       augmentations: for `augmentations`; or `all`.
       environments: stepped together in `steps`; by default 64 on a CPU, otherwise 1,024.
       seconds: the least time spent on each row.
@@ -129,10 +142,11 @@ def bench(
     path = None if out is None else Path(out).expanduser()
     if path and path.exists():
         raise JaxgapError(f"{path} exists. Remove it, or choose another name.")
+    base = resolve(**settings)
     chosen = {
-        "agents": tuple(a for a in registry.chosen("agent", agents) if a != "random"),
+        "agents": _agents(agents, base),
         "augmentations": registry.chosen("augmentation", augmentations),
-        "shifts": values.names(shifts),
+        "shifts": ("clean", base.shifts[-1]) if shifts is None else values.names(shifts),
     }
     plan = [(p, *row) for p in wanted for row in _planned(p, chosen, count, assets, settings)]
     if not plan:
@@ -147,7 +161,7 @@ def bench(
             Timing(part, name, work.size, convert(took.median / work.units), unit, took.first)
         )
         del work  # It may hold a whole replay.
-    timings = Timings(f"{resolve(**settings).task} on {machine()}", rows)
+    timings = Timings(f"{base.task} on {machine()}", rows)
     if path:
         records = ({"machine": timings.machine} | row._asdict() for row in rows)
         files.write_text(path, as_csv(("machine", *Timing._fields), records))

@@ -21,6 +21,7 @@ _FOR_RANDOM = (
     "action_repeat",
     "episode_frames",
     "actuator_noise",
+    "train_levels",
     "discount",
     "shifts",
     "episodes",

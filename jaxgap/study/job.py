@@ -4,15 +4,16 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from jaxgap.agents import outside
 from jaxgap.agents.store import Stored, fingerprint
 from jaxgap.core.errors import JaxgapError
-from jaxgap.envs import Env
+from jaxgap.envs import Env, Game
 from jaxgap.envs.shift import sets_of
-from jaxgap.measure import bounds, evaluate
+from jaxgap.measure import bounds, evaluate, games
 from jaxgap.measure.findings import Findings, Results
 from jaxgap.measure.opengl import RealReturns, Simulator
 from jaxgap.measure.pairs import Setup
@@ -33,19 +34,24 @@ class Job:
 
     stored: Stored
     setup: Setup
-    tests: Sequence[Env]
+    tests: Sequence[Any]
     options: dict[str, int] | None = None
     simulator: Simulator | None = None
     trained_on: Env | None = None
 
     @property
-    def environments(self) -> dict[str, Env]:
+    def environments(self) -> dict[str, Any]:
         every = self.setup.env.with_shift("clean"), *filter(None, [self.trained_on]), *self.tests
         return {env.shift.name: env for env in every}
 
     def run(self, shifts: Sequence[str], progress: bool) -> Results:
-        tests = [*filter(None, [self.trained_on]), *(self.environments[shift] for shift in shifts)]
-        if self.options is not None:
+        tests: list[Any] = [
+            *filter(None, [self.trained_on]),
+            *(self.environments[shift] for shift in shifts),
+        ]
+        if isinstance(self.setup.env, Game):
+            results = games.evaluate(self.setup, tests, progress)
+        elif self.options is not None:
             results = bounds.bounds(
                 self.setup, tests, self.stored.policy.training, progress=progress, **self.options
             )

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxgap import envs
 from jaxgap.agents.store import Stored, fingerprint, open_policy
 from jaxgap.core import registry, values
 from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.policy import Policy
 from jaxgap.core.settings import SYNTHETIC_SHIFTS
-from jaxgap.envs import Env, Shift
-from jaxgap.envs import env as envs
+from jaxgap.envs import AnyEnv, Env, Game, Shift
 from jaxgap.measure import bounds as bounding
 from jaxgap.measure import lipschitz as constants
 from jaxgap.measure.findings import Results
@@ -38,8 +38,8 @@ def shifted(env: Env, shifts: Sequence[str | Shift], assets: str | Path | None) 
     return tests
 
 
-def _environment(stored: Stored, env: Env | str | None) -> Env:
-    if isinstance(env, Env):
+def _environment(stored: Stored, env: AnyEnv | str | None) -> Any:
+    if isinstance(env, Env | Game):
         return env
     policy, settings = stored.policy, stored.settings
     if not (task := env or policy.task):
@@ -50,12 +50,12 @@ def _environment(stored: Stored, env: Env | str | None) -> Env:
         return envs.from_settings(
             dataclasses.replace(settings, task=registry.find("task", task).name)
         )
-    return envs.make(task, policy.image_size or 84, policy.action_repeat)
+    return envs.make(task, policy.image_size, policy.action_repeat)
 
 
 def _job(
     stored: Stored,
-    env: Env | str | None,
+    env: AnyEnv | str | None,
     shifts: Shifts,
     assets: str | Path | None,
     episodes: int,
@@ -118,7 +118,7 @@ def _run(job: Job, out: str | Path | None, progress: bool) -> Results:
 
 def evaluate(
     policy: PolicyLike,
-    env: Env | str | None = None,
+    env: AnyEnv | str | None = None,
     shifts: Shifts = None,
     episodes: int = 100,
     seed: int = 0,
@@ -135,7 +135,7 @@ def evaluate(
     Args:
       policy: a `Policy`, or anything that `load_policy` opens.
       env: the clean environment, or a task's name; by default the one that the policy states.
-      shifts: names or `Shift`s; by default the four synthetic sets. `clean` is always measured.
+      shifts: names or `Shift`s; by default the task's own. `clean` is always measured.
       episodes: per shift. Episode `i` has the same ξ under every shift.
       seed: of the episodes.
       gamma: the discount per agent step; by default the policy's own, or 0.99.
@@ -149,6 +149,8 @@ def evaluate(
         raise unknown("backend", backend, backends)
     job = _job(open_policy(policy, variant), env, shifts, assets, episodes, seed, gamma)
     if backend == "dm_control":
+        if isinstance(job.setup.env, Game):
+            raise job.setup.env.refusal("dm_control cannot run it")
         job = dataclasses.replace(
             job, simulator=Simulator(job.setup.env, list(job.environments.values()))
         )
@@ -157,7 +159,7 @@ def evaluate(
 
 def bounds(
     policy: PolicyLike,
-    env: Env | str | None = None,
+    env: AnyEnv | str | None = None,
     shifts: Shifts = None,
     episodes: int = 10,
     seed: int = 0,
@@ -178,13 +180,15 @@ def bounds(
     options = {"switch_points": switch_points, "linearized_episodes": linearized_episodes}
     bounding.check_options(**options)
     job = _job(open_policy(policy, variant), env, shifts, assets, episodes, seed, gamma)
+    bounding.check_env(job.setup.env)
     return _run(dataclasses.replace(job, options=options), out, progress)
 
 
 def lipschitz(
-    policy: PolicyLike, env: Env | str | None = None, episodes: int = 10, seed: int = 0
+    policy: PolicyLike, env: AnyEnv | str | None = None, episodes: int = 10, seed: int = 0
 ) -> Results:
     """The Lipschitz constants on clean episodes: `lipschitz(p)["clean"].get("L_t1", tier=...)`."""
     stored = open_policy(policy)
     setup = Setup(stored.policy, _environment(stored, env), episodes, seed)
+    bounding.check_env(setup.env)
     return constants.lipschitz(setup, bounding.LINEARIZED_EPISODES)

@@ -1,8 +1,9 @@
 """Pictures and clips of a task under shifts."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import av
 import jax
@@ -13,14 +14,16 @@ from jaxgap import augment
 from jaxgap.agents.store import open_policy
 from jaxgap.core import files, registry, values
 from jaxgap.core.errors import JaxgapError
+from jaxgap.core.policy import Policy
 from jaxgap.core.runtime import cache_programs_on_disk, program, stream
 from jaxgap.core.settings import SYNTHETIC_SHIFTS, check_range
-from jaxgap.envs import batched, make
-from jaxgap.measure import play
+from jaxgap.envs import Env, Game, batched, make
+from jaxgap.measure import games, play
 from jaxgap.report.images import contact_sheet, side_by_side
 
 _FRAMES_PER_SECOND = 20
 _SHEET_ROWS = 3
+_GAME_STEPS = 2000
 
 
 def _write_mp4(file: IO[bytes], clip: np.ndarray) -> None:
@@ -41,6 +44,28 @@ def _augmentations(recipes: Sequence[str], size: int) -> dict[str, Callable[...,
         "outside": augment.procedural_images(size * 3 // 2, 32),
     }
     return {recipe: program(augment.parse(recipe, **known)) for recipe in recipes}
+
+
+def _thinned(steps: list[Any], still: bool) -> list[Any]:
+    return steps[:: -(-len(steps) // _SHEET_ROWS) if still else 1]
+
+
+def _clips(env: Env, actor: Policy, tests: list[Env], keys: Any, still: bool) -> list[np.ndarray]:
+    noise, _ = next(play.noise_batches(env, keys, 1))
+    states = _thinned(play.play(env, actor, noise).states, still)
+    held = (test.holding(noise) for test in tests)
+    return [np.concatenate(jax.device_get([batched.render(t, s) for s in states])) for t in held]
+
+
+def _game_clips(
+    env: Game, actor: Policy, tests: list[Game], keys: Any, still: bool
+) -> list[np.ndarray]:
+    """Each column is an episode of its own, and the shortest sets the length."""
+    tests[0].check(actor)
+    played = zip(*(games.moments(test, actor, keys) for test in tests), strict=False)
+    steps = [[now.frames[0][0] for now in row] for row in itertools.islice(played, _GAME_STEPS)]
+    frames = np.array(_thinned(steps, still)).swapaxes(0, 1)
+    return list(np.broadcast_to(frames, (*frames.shape[:-1], 3)))
 
 
 def preview(
@@ -67,31 +92,24 @@ def preview(
     recipes = registry.chosen("augmentation", augmentations)
     if recipes and kind != ".png":
         raise JaxgapError(f"A contact sheet is a still. Give a file that ends in .png, not {path}.")
-    if shifts is None:
-        shifts = ("clean",) if recipes else ("clean", *SYNTHETIC_SHIFTS)
     check_range("seed", seed, 0, 2**31 - 1)
-    env = make(task, actor.image_size or 84, actor.action_repeat)
+    env = make(task, actor.image_size, actor.action_repeat)
     env.check(actor)
-    canvas = make(task, env.image_size if image_size is None else image_size, actor.action_repeat)  # type: ignore[arg-type]
+    canvas = make(task, env.image_size if image_size is None else image_size, actor.action_repeat)
     if canvas.image_size is None:
         raise JaxgapError(f"{env.task} has no images. Choose another task.")
+    if shifts is None:
+        own = registry.find("task", task).load().defaults.get("shifts", SYNTHETIC_SHIFTS)
+        shifts = ("clean",) if recipes else ("clean", *own)
     tests = [canvas.with_shift(shift, assets) for shift in values.names(shifts) or ("clean",)]
     changes = _augmentations(recipes, canvas.image_size)
     cache_programs_on_disk()
-    noise, _ = next(play.noise_batches(env, play.evaluation_keys(seed, 1), 1))
-    states, tests = play.play(env, actor, noise).states, [test.holding(noise) for test in tests]
-    if kind == ".png":
-        states = states[:: -(-len(states) // _SHEET_ROWS)]
-    clip = side_by_side(
-        [
-            np.concatenate(jax.device_get([batched.render(test, s) for s in states]))
-            for test in tests
-        ]
-    )
+    film: Any = _game_clips if isinstance(env, Game) else _clips
+    clips = film(env, actor, tests, play.evaluation_keys(seed, 1), kind == ".png")
+    clip = side_by_side(clips)
     with files.replacing(path) as file:
         if changes:
-            shown = [batched.render(test, state) for test in tests for state in states]
-            frames, key = np.concatenate(shown), jax.random.key(seed)
+            frames, key = np.concatenate(clips), jax.random.key(seed)
             strips = {
                 name: np.asarray(change(stream(key, name), frames))
                 for name, change in changes.items()

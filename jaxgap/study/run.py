@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxgap import envs
 from jaxgap.agents import build, outside, store
 from jaxgap.core import registry
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import UniformPolicy
 from jaxgap.core.settings import Settings, merge, read_config, resolve
 from jaxgap.envs import Env
-from jaxgap.envs import env as envs
 from jaxgap.measure import bounds
 from jaxgap.measure.findings import Results
 from jaxgap.measure.pairs import Setup
@@ -59,12 +59,15 @@ def plan(settings: Settings, path: Path, assets: str | Path | None, known: dict[
     build.expect_images(env)
     learns = registry.find("agent", settings.agent).load().learner is not None
     folder.check("run", settings.identity())
+    if settings.bounds:
+        bounds.check_env(env)
     names = settings.train_shift, *settings.shifts
     key = (
         env.task,
         env.image_size,
         env.action_repeat,
-        env.episode_steps,
+        settings.episode_frames,
+        settings.train_levels,
         settings.actuator_noise,
         names,
     )
@@ -80,8 +83,8 @@ def plan(settings: Settings, path: Path, assets: str | Path | None, known: dict[
             f"{path} has a policy but no checkpoints, so it cannot be trained further. Restore "
             "them, or choose another folder."
         )
-    loop.check_memory(settings)
-    return dataclasses.replace(planned, agent=build.for_training(settings, env.action_size, assets))
+    loop.check_memory(agent := build.for_training(settings, env.action_size, assets))
+    return dataclasses.replace(planned, agent=agent)
 
 
 def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) -> dict[str, Results]:

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxgap import envs
 from jaxgap.agents import build, outside
 from jaxgap.agents.context import Context
 from jaxgap.core.runtime import on_cpu, program
 from jaxgap.core.settings import Settings
-from jaxgap.envs import Env, batched
-from jaxgap.envs import env as envs
-from jaxgap.measure import evaluate, play
+from jaxgap.envs import Env, Game, batched
+from jaxgap.measure import evaluate, games, play
 from jaxgap.measure.pairs import Setup
+from jaxgap.training.rollouts import trainer_class
 from jaxgap.training.trainer import Trainer, TrainState
 
 _STEPS = 10
@@ -30,16 +31,20 @@ class Workload(NamedTuple):
     size: str
 
 
-def _warm_trainer(settings: Settings) -> tuple[Trainer, TrainState]:
-    """A trainer at the end of a short warm-up."""
-    warmup = 10 * settings.num_envs
-    settings = dataclasses.replace(settings, warmup_steps=warmup, warmup_updates=0)
+def _warm_trainer(settings: Settings, **changes: Any) -> tuple[Trainer, TrainState]:
+    """A trainer after a short warm-up, or PPO's first rollout. The `changes` are for replay."""
     env = envs.from_settings(settings)
-    trainer = Trainer(build.for_training(settings, env.action_size), env)
+    if not build.from_settings(settings, env.action_size).on_policy:
+        warmup = {"warmup_steps": 10 * settings.num_envs, "warmup_updates": 0}
+        settings = dataclasses.replace(settings, **warmup, **changes)
+    agent = build.for_training(settings, env.action_size)
+    trainer = trainer_class(agent)(agent, env)
     state = trainer.start()
-    with ThreadPoolExecutor(1) as helper:
-        while state.counters.agent_steps < warmup:
-            state, _ = trainer.round(state, helper)
+    for _ in range(settings.rollout_steps if agent.on_policy else 10):
+        policy, explore = trainer.acting(state.learner), agent.explores(0)
+        state, _ = trainer.stored(
+            state, *trainer.collector.advance(state.collector, policy, explore)
+        )
     return trainer, state
 
 
@@ -49,10 +54,9 @@ def _batch(settings: Settings) -> str:
 
 def updates(settings: Settings) -> Workload:
     """Whole cycles of updates, with sampling and augmentation."""
-    trainer, state = _warm_trainer(
-        dataclasses.replace(settings, replay_steps=500 * settings.num_envs)
-    )
+    trainer, state = _warm_trainer(settings, replay_steps=500 * settings.num_envs)
     count = math.lcm(settings.actor_every, settings.auxiliary_every) * (1 if on_cpu() else 50)
+    count = trainer.agent.updates_per_rollout if trainer.agent.on_policy else count
 
     def run() -> None:
         nonlocal state
@@ -65,7 +69,7 @@ def updates(settings: Settings) -> Workload:
 def training(settings: Settings) -> Workload:
     """Frames of training after the warm-up, beside a replay as large as the whole budget's."""
     trainer, state = _warm_trainer(settings)
-    rounds = 2 if on_cpu() else 100
+    rounds = settings.rollout_steps if trainer.agent.on_policy else 2 if on_cpu() else 100
 
     def run() -> None:
         nonlocal state
@@ -99,9 +103,24 @@ def steps(env: Env, count: int) -> Workload:
     return Workload(run, length * count, f"{count} environments, {env.image_size} px")
 
 
+def game_steps(game: Game, count: int) -> Workload:
+    """The same for a game: its engine's bare rate, and that of any shift."""
+    keys, rng = play.evaluation_keys(0, count), np.random.default_rng(0)
+    (engine := game.open(keys)).reset()
+
+    def run() -> None:
+        for t in range(_STEPS):
+            step = engine.step(game.controls(rng.uniform(-1, 1, (count, game.action_size))))
+            frames = game.finish(keys, step.frame, np.full(count, t, np.int32))
+        jax.block_until_ready(frames)
+
+    return Workload(run, _STEPS * count, f"{count} environments, {game.image_size} px")
+
+
 def augmenting(settings: Settings) -> Workload:
     """The `augmentation` of one batch of uint8 stacks."""
-    shape = settings.batch_size, settings.image_size, settings.image_size, 3 * settings.frame_stack
+    side = settings.image_size
+    shape = settings.batch_size, side, side, settings.channels * settings.frame_stack
     images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     inputs = jax.device_put((jax.random.key(0), images, outside.pool(settings)))
     nothing: Any = None
@@ -117,4 +136,5 @@ def evaluation(settings: Settings, env: Env, tests: Sequence[Env]) -> Workload:
     )
     shifts = sum(test.shift.name != "clean" for test in tests)
     size = f"{settings.episodes} episodes, clean and {shifts} shifted, {env.image_size} px"
-    return Workload(lambda: evaluate.evaluate(setup, tests), 1, size)
+    measure: Any = games.evaluate if isinstance(env, Game) else evaluate.evaluate
+    return Workload(lambda: measure(setup, tests), 1, size)

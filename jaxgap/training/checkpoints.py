@@ -76,7 +76,8 @@ class Checkpoints:
         for first in range(max(self._saved_rows, count - len(rows.t)), count, per_chunk):
             at = np.arange(first, min(first + per_chunk, count))
             with files.replacing(self._chunks / f"{first:09d}-{at[-1] + 1:09d}.npz") as file:
-                np.savez(file, **_take(rows, at)._asdict())
+                chunk = _take(rows, at)._asdict()
+                np.savez(file, **{name: x for name, x in chunk.items() if x is not None})
         with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
             checkpointer.save(self._states / f"{count:09d}", _named(state, progress)[0], force=True)
         self._saved_rows = count

@@ -21,7 +21,7 @@ class CollectorState(NamedTuple):
     `carry` is the policy's memory, if it has any.
     """
 
-    state: State
+    state: Any
     obs: jax.Array
     episode: jax.Array
     score: jax.Array
@@ -54,10 +54,16 @@ def _act(
     env, key, policy, explore = shared
     key = episode_key(key, index, now.episode)
     noise = env.sample_step(key, now.state.t)
+    return *decide(policy, explore, key, now, noise.policy), noise
+
+
+def decide(
+    policy: Policy, explore: Any, key: jax.Array, now: CollectorState, noise: jax.Array
+) -> tuple[Any, jax.Array]:
+    """The next carry and the action of one environment, whose episode has this `key`."""
     carry = _choose(now.state.t == 0, policy.init(stream(key, "policy")), now.carry)
-    carry, action = policy.step(carry, now.obs, noise.policy)
-    uniform = UniformPolicy().step((), now.obs, noise.policy)[1]
-    return carry, jnp.where(explore, uniform, action), noise
+    carry, action = policy.step(carry, now.obs, noise)
+    return carry, jnp.where(explore, UniformPolicy().step((), now.obs, noise)[1], action)
 
 
 def _choose(first: jax.Array, a: Any, b: Any) -> Any:
@@ -65,7 +71,7 @@ def _choose(first: jax.Array, a: Any, b: Any) -> Any:
 
 
 def _record(
-    now: CollectorState, state: State, frame: jax.Array, action: jax.Array, reward: jax.Array
+    now: CollectorState, state: Any, frame: jax.Array, action: jax.Array, reward: jax.Array
 ) -> tuple[CollectorState, Row]:
     begins = state.t == 0
     stack = first_stack(frame, now.obs.shape[-1] // frame.shape[-1])
@@ -75,7 +81,21 @@ def _record(
     return after, Row(frame, action, reward, state.t, state.terminated)
 
 
-_choose_all, _record_all = batched.over_batch(_choose, 0), batched.over_batch(_record, 0)
+_choose_all, record = batched.over_batch(_choose, 0), batched.over_batch(_record, 0)
+
+
+def first_row(
+    policy: Policy, key: jax.Array, state: Any, frame: Any, action_size: int
+) -> tuple[CollectorState, Row]:
+    """Records each environment's first `state` and `frame`."""
+    zeros, reward = np.zeros(len(frame), np.int32), np.zeros(len(frame), np.float32)
+    carry = jax.vmap(lambda _: policy.init(key))(zeros)
+    stack = first_stack(frame, policy.frame_stack)
+    before = CollectorState(state, stack, jnp.asarray(zeros - 1), jnp.asarray(reward), carry)
+    after, row = record(
+        before, state, frame, np.zeros((len(frame), action_size), np.float32), reward
+    )
+    return after, row._replace(notes=policy.notes(carry))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,17 +107,14 @@ class Collector:
     count: int
 
     def start(self, policy: Policy) -> tuple[CollectorState, Row]:
-        zeros = np.zeros(self.count, np.int32)
-        state = _fresh((self.env, self.key), np.arange(self.count), zeros)
+        state = _fresh((self.env, self.key), np.arange(self.count), np.zeros(self.count, np.int32))
         frame = batched.observe(self.env, policy, state)
-        carry = jax.vmap(lambda _: policy.init(self.key))(zeros)
-        reward = np.zeros(self.count, np.float32)
-        stack = first_stack(frame, policy.frame_stack)
-        before = CollectorState(state, stack, jnp.asarray(zeros - 1), jnp.asarray(reward), carry)
-        action = np.zeros((self.count, self.env.action_size), np.float32)
-        return _record_all(before, state, frame, action, reward)
+        return first_row(policy, self.key, state, frame, self.env.action_size)
 
-    def keys_used(self, now: CollectorState) -> np.ndarray:
+    def close(self) -> None:
+        """A pure environment holds nothing."""
+
+    def keys_used(self, now: CollectorState) -> np.ndarray | None:
         """The raw key of every episode begun so far, earliest first."""
         last = np.asarray(now.episode)
         episodes, indices = np.nonzero(np.arange(last.max() + 1)[:, None] <= last)
@@ -119,7 +136,8 @@ class Collector:
             fresh = _fresh((self.env, self.key), indices, np.asarray(now.episode) + 1)
             state = _choose_all(restart, fresh, state)
         frame = batched.observe(self.env, policy, state)
-        after, row = _record_all(now._replace(carry=carry), state, frame, action, reward)
+        after, row = record(now._replace(carry=carry), state, frame, action, reward)
         ended = np.asarray(state.terminated) | np.asarray(state.truncated)
         returns = np.asarray(after.score)[ended].tolist()
+        row = row._replace(notes=policy.notes(carry))
         return after, row, Tally(int((~restart).sum()), returns, int(broken.sum()))

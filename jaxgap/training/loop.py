@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,18 +21,21 @@ from jaxgap.core.policy import TrainingDraws
 from jaxgap.core.progress import new_bar
 from jaxgap.core.runtime import cache_programs_on_disk, on_cpu, reuse_freed_memory
 from jaxgap.core.settings import Settings
-from jaxgap.envs import Env
-from jaxgap.measure import play
+from jaxgap.envs import AnyEnv, Game
+from jaxgap.measure import games, play
+from jaxgap.measure.findings import figure
 from jaxgap.training.checkpoints import Checkpoints, Progress
-from jaxgap.training.trainer import Trainer, TrainState, no_totals, replay_rows
+from jaxgap.training.rollouts import trainer_class
+from jaxgap.training.trainer import Trainer, TrainState, no_totals
 
 METRICS = "metrics.jsonl"
 
 
-def check_memory(settings: Settings) -> None:
+def check_memory(agent: Any) -> None:
     """Refuses a run whose replay cannot fit on the device."""
-    entry = 4 * settings.state_size or 3 * settings.image_size**2
-    needed = replay_rows(settings) * settings.num_envs * entry
+    settings = agent.settings
+    entry = 4 * settings.state_size or settings.channels * settings.image_size**2
+    needed = trainer_class(agent).capacity(settings) * settings.num_envs * entry
     stats = None if on_cpu() else jax.devices()[0].memory_stats()
     available = stats["bytes_limit"] if stats else psutil.virtual_memory().available
     if needed > 0.9 * available:
@@ -96,7 +99,7 @@ class _Log:
 
 
 def _record(
-    trainer: Trainer, log: _Log, state: TrainState, steps_before: int, tests: Sequence[Env]
+    trainer: Trainer, log: _Log, state: TrainState, steps_before: int, tests: Sequence[AnyEnv]
 ) -> TrainState:
     """Logs the learner's metrics and evaluates, if the last round passed their turn."""
     settings = trainer.settings
@@ -113,14 +116,15 @@ def _record(
         policy = trainer.policy(state)
         keys = play.evaluation_keys(settings.seed, settings.eval_episodes)
         for env in tests:
-            batches = play.rewards_under(env, policy, keys, play.batch_size(env, policy, len(keys)))
-            returns = np.concatenate([rewards.sum(0) for rewards in batches]).tolist()
+            size = play.batch_size(env, policy, len(keys))
+            under: Any = games.rewards_under if isinstance(env, Game) else play.rewards_under
+            returns = np.concatenate([r.sum(0) for r in under(env, policy, keys, size)]).tolist()
             log.write("evaluation", state, shift=env.shift.name, returns=returns)
     return state
 
 
 def run(
-    agent: Any, env: Env, tests: Sequence[Env], folder: Path, progress_bar: bool = True
+    agent: Any, env: AnyEnv, tests: Sequence[AnyEnv], folder: Path, progress_bar: bool = True
 ) -> None:
     """Trains in `env` up to the budget, resuming from `folder`, and saves the policy there.
 
@@ -128,7 +132,8 @@ def run(
     """
     cache_programs_on_disk()
     reuse_freed_memory()
-    trainer, checkpoints, settings = Trainer(agent, env), Checkpoints(folder), agent.settings
+    trainer, checkpoints = trainer_class(agent)(agent, env), Checkpoints(folder)
+    settings = agent.settings
     state, progress = checkpoints.restore(trainer.start(checkpoints.rows()))
     bar = new_bar(
         progress_bar,
@@ -142,24 +147,27 @@ def run(
     with (
         _deferred_signals() as caught,
         (folder / METRICS).open("ab") as file,
+        closing(trainer.collector),
         ThreadPoolExecutor(1) as helper,
         bar,
     ):
         log, saved_at = _Log(file, settings, progress), time.monotonic()
+        if isinstance(env, Game) and state.counters.agent_steps:
+            trainer.collector.close()  # Its next step then starts fresh episodes.
+            log.write("restart", state)
         while state.counters.agent_steps < settings.agent_steps and not caught:
             before = state.counters.agent_steps
             state, tally = trainer.round(state, helper)
             if tally.returns:
                 log.write("episodes", state, returns=tally.returns)
-                bar.set_postfix({"return": f"{np.mean(tally.returns):.0f}"}, refresh=False)
+                bar.set_postfix({"return": figure(np.mean(tally.returns))}, refresh=False)
             state = _record(trainer, log, state, before, tests)
             bar.update(min(tally.steps * settings.action_repeat, settings.frames - bar.n))
             if time.monotonic() - saved_at >= settings.checkpoint_seconds:
                 checkpoints.save(state, log.progress())
                 saved_at = time.monotonic()
         checkpoints.save(state, log.progress())
-    draws = TrainingDraws(
-        trainer.collector.keys_used(state.collector), radius=settings.parameter_radius
-    )
+    keys = trainer.collector.keys_used(state.collector)
+    draws = None if keys is None else TrainingDraws(keys, radius=settings.parameter_radius)
     frames = state.counters.agent_steps * settings.action_repeat
     save_policy(folder / "policy", trainer.policy(state).replace(training=draws), settings, frames)

@@ -16,13 +16,17 @@ _DRAWS = 8
 
 
 class Row(NamedTuple):
-    """Arrays whose leading axis is the environment."""
+    """Arrays whose leading axis is the environment.
+
+    `terminated` ends a return, and usually its episode. `notes` are the acting policy's.
+    """
 
     frame: jax.Array
     action: jax.Array
     reward: jax.Array
     t: jax.Array
     terminated: jax.Array
+    notes: jax.Array | None = None
 
 
 class Replay(NamedTuple):
@@ -31,7 +35,8 @@ class Replay(NamedTuple):
     Attributes:
       added: rows ever added.
       newest: the row number and environment of the latest entry that ends a transition.
-      priority: (capacity, environments), if entries are drawn in proportion to it. It starts at 1.
+      priority: (capacity, environments), if entries are drawn in proportion to it. A new one has
+        the largest, and at least 1.
     """
 
     rows: Row
@@ -51,19 +56,29 @@ def add(replay: Replay, row: Row) -> Replay:
     rows = jax.tree.map(lambda ring, new: ring.at[at].set(new), replay.rows, row)
     newest = jnp.stack([replay.added, jnp.argmax(row.t > 0).astype(jnp.int32)])
     newest = jnp.where((row.t > 0).any(), newest, replay.newest)
-    priority = None if replay.priority is None else replay.priority.at[at].set(1.0 * (row.t > 0))
+    if (priority := replay.priority) is not None:
+        priority = priority.at[at].set(priority.max(initial=1.0) * (row.t > 0))
     return Replay(rows, replay.added + 1, newest, priority)
 
 
+def grown(replay: Replay) -> Replay:
+    """A ring that has not wrapped yet, with a quarter more room."""
+    more = len(replay.rows.t) // 4 + 1
+    rows, priority = jax.tree.map(
+        lambda x: jnp.pad(x, [(0, more)] + [(0, 0)] * (x.ndim - 1)), (replay.rows, replay.priority)
+    )
+    return replay._replace(rows=rows, priority=priority)
+
+
 class Window(NamedTuple):
-    """Consecutive entries of one environment. `valid` is false past the episode or the buffer."""
+    """Consecutive entries of one environment. `valid` is false past the return or the buffer."""
 
     row: jax.Array  # (batch, length) row numbers
     env: jax.Array  # (batch, 1)
     valid: jax.Array  # (batch, length)
 
 
-def _read(array: jax.Array, row: jax.Array, env: jax.Array) -> jax.Array:
+def read(array: jax.Array, row: jax.Array, env: jax.Array) -> jax.Array:
     return array.at[row % len(array), env].get(mode="clip")
 
 
@@ -96,36 +111,38 @@ def sample_windows(
     envs = jax.random.randint(env_key, (size, _DRAWS), 0, t.shape[1])
     if replay.priority is not None:
         rows, envs = _by_priority(replay, key, (size, _DRAWS))
-    usable = (_read(t, rows, envs) > 0) & (rows >= oldest)
+    usable = (read(t, rows, envs) > 0) & (rows >= oldest)
     chosen, found = jnp.argmax(usable, axis=1, keepdims=True), usable.any(axis=1, keepdims=True)
     row = jnp.where(found, jnp.take_along_axis(rows, chosen, axis=1), replay.newest[0])
     env = jnp.where(found, jnp.take_along_axis(envs, chosen, axis=1), replay.newest[1])
     steps = jnp.arange(length)
-    same_episode = _read(t, row + steps, env) == _read(t, row, env) + steps
-    return Window(row + steps, env, same_episode & (row + steps < replay.added))
+    same_episode = read(t, row + steps, env) == read(t, row, env) + steps
+    ends = read(replay.rows.terminated, row + steps, env)
+    unended = jnp.cumsum(ends, axis=1) == ends
+    return Window(row + steps, env, same_episode & unended & (row + steps < replay.added))
 
 
 def stack_at(replay: Replay, row: jax.Array, env: jax.Array, frame_stack: int) -> jax.Array:
-    """The observations (batch, H, W, 3 * frame_stack) whose newest frames are at `row`, `env`."""
-    t = _read(replay.rows.t, row, env)
+    """The observations (batch, H, W, channels) whose newest frames are at `row`, `env`."""
+    t = read(replay.rows.t, row, env)
     ages = range(frame_stack - 1, -1, -1)
-    frames = [_read(replay.rows.frame, row - jnp.minimum(age, t), env) for age in ages]
+    frames = [read(replay.rows.frame, row - jnp.minimum(age, t), env) for age in ages]
     return jnp.concatenate(frames, axis=-1)
 
 
 def transitions(replay: Replay, window: Window, frame_stack: int, discount: float) -> Batch:
     """Each window as one n-step transition. One that meets the end of its episode is shorter."""
     row, env, valid = window
-    rewards = jnp.where(valid, _read(replay.rows.reward, row, env), 0.0)
+    rewards = jnp.where(valid, read(replay.rows.reward, row, env), 0.0)
     row, env, steps = row[:, 0], env[:, 0], valid.sum(axis=1)
     last = row + steps - 1
     return Batch(
         obs=stack_at(replay, row - 1, env, frame_stack),
-        action=_read(replay.rows.action, row, env),
+        action=read(replay.rows.action, row, env),
         reward=(rewards * discount ** jnp.arange(valid.shape[1])).sum(axis=1),
-        discount=jnp.where(_read(replay.rows.terminated, last, env), 0.0, discount**steps),
+        discount=jnp.where(read(replay.rows.terminated, last, env), 0.0, discount**steps),
         next_obs=stack_at(replay, last, env, frame_stack),
-        priority=None if replay.priority is None else _read(replay.priority, row, env),
+        priority=None if replay.priority is None else read(replay.priority, row, env),
     )
 
 
@@ -136,18 +153,37 @@ def sample(
     return transitions(replay, window, frame_stack, discount)
 
 
-def sample_sequences(
-    replay: Replay, key: jax.Array, size: int, frame_stack: int, length: int, discount: float
-) -> Windows:
-    """Draws runs of `length` observations."""
-    row, env, valid = sample_windows(replay, key, size, length - 1, frame_stack)
-    row = jnp.minimum(row, row[:, :1] + valid.sum(axis=1, keepdims=True) - 1)
+def sequences(replay: Replay, window: Window, frame_stack: int, discount: float) -> Windows:
+    """The entries of each window, after the observation that precedes them."""
+    row, env, valid = window
     return Windows(
         obs=stack_at(replay, jnp.hstack([row[:, :1] - 1, row]), env, frame_stack),
-        action=_read(replay.rows.action, row, env),
-        reward=_read(replay.rows.reward, row, env),
-        discount=jnp.where(_read(replay.rows.terminated, row, env), 0.0, discount),
+        action=read(replay.rows.action, row, env),
+        reward=read(replay.rows.reward, row, env),
+        discount=jnp.where(read(replay.rows.terminated, row, env), 0.0, discount),
         valid=jnp.pad(valid, ((0, 0), (1, 0)), constant_values=True),
+    )
+
+
+def sample_sequences(
+    replay: Replay,
+    key: jax.Array,
+    size: int,
+    frame_stack: int,
+    length: int,
+    discount: float,
+    goal_steps: int = 0,
+) -> Windows:
+    """Draws runs of `length` observations, each with a goal if there are `goal_steps`."""
+    row, env, valid = sample_windows(replay, key, size, max(length - 1, goal_steps), frame_stack)
+    row = jnp.minimum(row, row[:, :1] + valid.sum(axis=1, keepdims=True) - 1)
+    window = Window(row[:, : length - 1], env, valid[:, : length - 1])
+    found = sequences(replay, window, frame_stack, discount)
+    if not goal_steps:
+        return found
+    ahead = jax.random.randint(jax.random.fold_in(key, 2), (size,), 0, goal_steps)
+    return found._replace(
+        goal=stack_at(replay, row[jnp.arange(size), ahead], env[:, 0], frame_stack)
     )
 
 

@@ -9,14 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgap.agents.batch import Batch
 from jaxgap.agents.due import Due
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import program, stream
 from jaxgap.core.settings import Settings
-from jaxgap.envs import Env
+from jaxgap.envs import AnyEnv, Game
 from jaxgap.training import replay as replays
 from jaxgap.training.collector import Collector, CollectorState, Tally
-from jaxgap.training.replay import Replay
+from jaxgap.training.game_collector import GameCollector
+from jaxgap.training.replay import Replay, Row
 
 
 class Counters(NamedTuple):
@@ -49,7 +51,7 @@ def replay_rows(settings: Settings) -> int:
         return settings.replay_steps // settings.num_envs
     rounds = math.ceil(settings.agent_steps / settings.num_envs)
     resets = math.ceil(rounds * settings.action_repeat / settings.episode_frames)
-    # The spare rows are for simulations that break; `round` stops a run that would exceed them.
+    # The spare rows are for episodes that end early. If they run out, the replay grows.
     return rounds + resets + rounds // 100 + 16
 
 
@@ -63,44 +65,64 @@ def updates_due(settings: Settings, agent_steps: int) -> int:
 class Trainer:
     """The compiled programs of one run. Its results depend on the settings alone, not on timing."""
 
-    def __init__(self, agent: Any, env: Env):
+    def __init__(self, agent: Any, env: AnyEnv):
         settings: Settings = agent.settings
         self.agent, self.settings, self._key = agent, settings, jax.random.key(settings.seed)
-        self.collector = Collector(
-            jax.device_put(env), stream(self._key, "train"), settings.num_envs
+        own = stream(self._key, "train"), settings.num_envs
+        self.collector = (
+            GameCollector(env, *own, settings.life_ends_returns)
+            if isinstance(env, Game)
+            else Collector(jax.device_put(env), *own)
         )
         self._inputs = stream(self._key, "update"), jax.device_put(agent.supplies())
         self._learn = program(self._update, donate_argnums=(0, 1), static_argnums=6)
         self._count = program(_counted)
-        self._add = program(replays.add, donate_argnums=0)
+        self._add = program(self._added, donate_argnums=0)
         # A copy, because the updates that run beside the collector reuse their buffers.
         self._snapshot = program(lambda p: jax.tree.map(jnp.copy, agent.policy(p, training=True)))
+        self._latest: tuple[Any, Any] = None, None
+
+    @property
+    def keeps_all(self) -> bool:
+        return not self.settings.replay_steps
+
+    @staticmethod
+    def capacity(settings: Settings) -> int:
+        return replay_rows(settings)
 
     def start(self, saved_rows: int = 0) -> TrainState:
         """The state before the first round, with room for a checkpoint of `saved_rows` rows."""
         learner = program(self.agent.init)(stream(self._key, "init"))
-        collector, row = self.collector.start(self._snapshot(learner.params))
-        capacity = max(replay_rows(self.settings), 0 if self.settings.replay_steps else saved_rows)
-        replay = self._add(
-            replays.empty(row, capacity, self.agent.method.priority is not None), row
-        )
+        collector, row = self.collector.start(self.acting(learner))
+        capacity = max(self.capacity(self.settings), saved_rows * self.keeps_all)
+        replay = self._add(replays.empty(row, capacity, self.agent.prioritized), row)
         return TrainState(learner, no_totals(), collector, replay, Counters())
 
     def policy(self, state: TrainState) -> Any:
         return self.agent.policy(jax.tree.map(jnp.copy, state.learner.params))
 
+    def acting(self, learner: Any) -> Any:
+        """The policy that collects."""
+        if self._latest[0] is not learner:
+            self._latest = learner, self._snapshot(learner.params)
+        return self._latest[1]
+
     def round(self, state: TrainState, helper: Executor) -> tuple[TrainState, Tally]:
         """With a lag, `helper` collects with the policy from before this round's updates."""
         explore = self.agent.explores(state.counters.agent_steps)
         advance = functools.partial(self.collector.advance, state.collector, explore=explore)
+        due = updates_due(self.settings, state.counters.agent_steps)
         if self.settings.policy_lag:
-            collecting = helper.submit(advance, self._snapshot(state.learner.params))
-            state = self._catch_up(state)
-            collector, row, tally = collecting.result()
-        else:
-            state = self._catch_up(state)
-            collector, row, tally = advance(self._snapshot(state.learner.params))
-        before = state.counters
+            collecting = helper.submit(advance, self.acting(state.learner))
+            return self.stored(self.learn(state, due), *collecting.result())
+        state = self.learn(state, due)
+        return self.stored(state, *advance(self.acting(state.learner)))
+
+    def stored(
+        self, state: TrainState, collector: CollectorState, row: Row, tally: Tally
+    ) -> tuple[TrainState, Tally]:
+        """The state with what a step of the collector found."""
+        before, replay = state.counters, state.replay
         counters = before._replace(
             agent_steps=before.agent_steps + tally.steps,
             episodes=before.episodes + len(tally.returns),
@@ -111,11 +133,10 @@ class Trainer:
                 f"{counters.broken} simulations ended in NaN. Either the task is unstable, or the "
                 "networks diverged; then lower learning_rate."
             )
-        replay = self._add(state.replay, row)
+        if self.keeps_all and int(replay.added) == len(replay.rows.t):
+            replay = replays.grown(replay)
+        replay = self._add(replay, row)
         return state._replace(collector=collector, replay=replay, counters=counters), tally
-
-    def _catch_up(self, state: TrainState) -> TrainState:
-        return self.learn(state, updates_due(self.settings, state.counters.agent_steps))
 
     def learn(self, state: TrainState, due: int) -> TrainState:
         """Updates until `due` updates have been made in all."""
@@ -127,17 +148,37 @@ class Trainer:
             learner, priority, metrics = self._learn(
                 learner, priority, replay, self._inputs, number, step, self.agent.due(step)
             )
-            zeros = dict.fromkeys(metrics, np.float32(0))
-            sums, counts = self._count(
-                metrics, *({k: (zeros | own)[k] for k in zeros} for own in totals)
-            )
-            totals = Totals(totals.sums | sums, totals.counts | counts)
+            totals = self.counted(totals, metrics)
         return state._replace(
             learner=learner,
             totals=totals,
             replay=replay._replace(priority=priority),
             counters=state.counters._replace(updates=due),
         )
+
+    def counted(self, totals: Totals, metrics: dict[str, jax.Array]) -> Totals:
+        zeros = dict.fromkeys(metrics, np.float32(0))
+        sums, counts = self._count(
+            metrics, *({k: (zeros | own)[k] for k in zeros} for own in totals)
+        )
+        return Totals(totals.sums | sums, totals.counts | counts)
+
+    def supplemented(self, batch: Batch, replay: Replay, key: jax.Array) -> Batch:
+        """With the further observations and windows that the settings ask for."""
+        s = self.settings
+        if s.auxiliary_batch_size:
+            sizes, own = (s.auxiliary_batch_size, s.frame_stack, 1), jax.random.split(key, 3)[2]
+            batch = batch._replace(extra_obs=replays.sample(replay, own, *sizes, s.discount).obs)
+        if s.sequence_batch_size and batch.sequences is None:
+            sizes = s.sequence_batch_size, s.frame_stack, s.sequence_length
+            own = stream(key, "windows")
+            windows = replays.sample_sequences(replay, own, *sizes, s.discount, s.goal_steps)
+            batch = batch._replace(sequences=windows)
+        return batch
+
+    def _added(self, replay: Replay, row: Row) -> Replay:
+        clipped = jnp.clip(row.reward, -1, 1) if self.settings.clip_rewards else row.reward
+        return replays.add(replay, row._replace(reward=clipped))
 
     def _update(
         self,
@@ -151,18 +192,10 @@ class Trainer:
     ) -> Any:
         s, (key, supplies), uniform = self.settings, inputs, replay
         replay, key = replay._replace(priority=priority), jax.random.fold_in(key, number)
-        sample_key, update_key, extra_key = jax.random.split(key, 3)
+        sample_key, update_key, _ = jax.random.split(key, 3)
         window = replays.sample_windows(replay, sample_key, s.batch_size, s.n_step, s.frame_stack)
         batch = replays.transitions(replay, window, s.frame_stack, s.discount)._replace(**supplies)
-        if s.auxiliary_batch_size:
-            extra = replays.sample(
-                uniform, extra_key, s.auxiliary_batch_size, s.frame_stack, 1, s.discount
-            )
-            batch = batch._replace(extra_obs=extra.obs)
-        if s.sequence_batch_size:
-            sizes = s.sequence_batch_size, s.frame_stack, s.sequence_length
-            windows = replays.sample_sequences(uniform, stream(key, "windows"), *sizes, s.discount)
-            batch = batch._replace(sequences=windows)
+        batch = self.supplemented(batch, uniform, key)
         if due.selector:
             rows = math.ceil(s.selector_every / s.updates_per_step / s.num_envs)
             batch = batch._replace(score=replays.recent_reward(replay, rows) / s.action_repeat)

@@ -5,7 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxgap.agents.dqn import Dqn
 from jaxgap.agents.method import CODE, Auxiliary, Batch, Context, Layer, Method, Reward, View, Views
+from jaxgap.agents.methods.dqn import contrastive
 from jaxgap.agents.methods.shared import NO_MAXIMA, sac_ae_networks, with_curiosity
 from jaxgap.agents.sac import Sac
 from jaxgap.core.settings import cropped
@@ -56,11 +58,16 @@ def settings(preset: Layer) -> Layer:
     return cropped(preset) | sac_ae_networks(preset, batch_size=512) | {"target_encoder": True}
 
 
+def on_rainbow(preset: Layer) -> Layer:
+    return contrastive(preset) | {"prioritized": False}
+
+
+LOSS = Auxiliary.of(loss, CODE)
 METHOD = Method(
     Sac,
     views,
-    Auxiliary.of(loss, CODE),
+    LOSS,
     settings,
     reward=Reward(reward, NO_MAXIMA),
     priority=priority,
-)
+).on(Dqn, on_rainbow, auxiliary=LOSS.with_average)

@@ -2,7 +2,9 @@
 
 import jax
 
+from jaxgap.agents.dqn import Dqn
 from jaxgap.agents.method import CODE, Auxiliary, Batch, Context, Method, Views
+from jaxgap.agents.methods.dqn import contrastive
 from jaxgap.agents.networks import Params
 from jaxgap.agents.sac import Sac
 from jaxgap.core.settings import cropped
@@ -20,8 +22,9 @@ def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Ar
     return info_nce(queries @ context.params["auxiliary"]["W"] @ keys.T)
 
 
+LOSS = Auxiliary(init, loss, trains=CODE)
 METHOD = Method(
     Sac,
-    auxiliary=Auxiliary(init, loss, trains=CODE),
+    auxiliary=LOSS,
     settings=lambda preset: cropped(preset) | {"auxiliary_every": 1, "target_encoder": True},
-)
+).on(Dqn, contrastive, auxiliary=LOSS.with_average)

@@ -1,10 +1,21 @@
-"""DRIBO (Fan and Li, 2022): SAC on a recurrent state that keeps only what two views share."""
+"""DRIBO (Fan and Li, 2022): learning on a recurrent state that keeps only what two views share."""
 
 import jax
 import jax.numpy as jnp
 
-from jaxgap.agents.method import Auxiliary, Batch, Context, Layer, Method, View, Views, sized
+from jaxgap.agents.method import (
+    Auxiliary,
+    Batch,
+    Context,
+    Layer,
+    Method,
+    View,
+    Views,
+    published,
+    sized,
+)
 from jaxgap.agents.methods.shared import sac_ae_networks, windows
+from jaxgap.agents.ppo import Ppo
 from jaxgap.agents.recurrent import History, RecurrentNetworks
 from jaxgap.agents.sac import Sac
 from jaxgap.core.settings import cropped
@@ -16,7 +27,8 @@ _BALANCE = 0.8  # The prior's share of the gradient of its divergence.
 
 def views(key: jax.Array, batch: Batch, context: Context) -> Views:
     w = batch.windows
-    history, valid = History(context.weak(key, w.obs), w.action), w.valid[:, 1:].ravel()
+    history = History(context.weak(key, w.obs), w.action, w.valid, w.start)
+    valid = w.valid[:, 1:].ravel()
     seen = (View(history, valid / valid.mean()),)
     return Views(seen, seen, (View(history._replace(later=True)),))
 
@@ -32,9 +44,10 @@ def divergence(own: Beliefs, other: Beliefs) -> jax.Array:
 def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Array:
     w, nets, keys = batch.windows, context.networks, jax.random.split(key, 3)
     assert isinstance(nets, RecurrentNetworks)
-    own = nets.beliefs(context.params, views.critic[0].images, key=keys[0])
+    history = views.critic[0].images
+    own = nets.beliefs(context.params, history, key=keys[0])
     other = nets.beliefs(
-        context.target, History(context.weak(keys[1], w.obs), w.action), key=keys[2]
+        context.target, history._replace(images=context.weak(keys[1], w.obs)), key=keys[2]
     )
     states = (x.state.reshape(w.valid.size, -1) for x in (own, other))
     contrast = info_nce(context.part("similarity", Bilinear(), *states), w.valid.ravel())
@@ -48,6 +61,14 @@ def settings(preset: Layer) -> Layer:
     return cropped(preset) | sac_ae_networks(preset) | own
 
 
-METHOD = Method(
-    Sac, views, Auxiliary.of(loss), settings, recurrent=True, requires={"n_step": 1, "mixreg": 0.0}
+def on_ppo(preset: Layer) -> Layer:
+    span = 32 if published(preset) else 8
+    own = {"sequence_length": span + 1, "sequence_batch_size": preset["batch_size"] // span}
+    own |= sized(preset, {"neck_size": 200}, {"neck_size": preset["hidden_size"] // 4})
+    return own | {"augmentation": "shift", "auxiliary_weight": 0.1, "auxiliary_tau": 0.05}
+
+
+LOSS, _NEEDS = Auxiliary.of(loss), {"mixreg": 0.0, "acting_augmentation": "identity"}
+METHOD = Method(Sac, views, LOSS, settings, recurrent=True, requires=_NEEDS | {"n_step": 1}).on(
+    Ppo, on_ppo, auxiliary=LOSS.with_average, requires=_NEEDS
 )

@@ -3,7 +3,9 @@
 import jax
 import jax.numpy as jnp
 
+from jaxgap.agents.dqn import Dqn
 from jaxgap.agents.method import CODE, Auxiliary, Batch, Context, Layer, Method, Views, sized
+from jaxgap.agents.methods.dqn import contrastive
 from jaxgap.agents.methods.shared import sac_ae_networks, windows
 from jaxgap.agents.sac import Sac
 from jaxgap.core.settings import cropped
@@ -41,4 +43,11 @@ def settings(preset: Layer) -> Layer:
     return cropped(preset) | sac_ae_networks(preset) | own
 
 
-METHOD = Method(Sac, auxiliary=Auxiliary.of(loss, CODE), settings=settings)
+def on_rainbow(preset: Layer) -> Layer:
+    return contrastive(preset) | windows(preset, (32, 16), (8, 8))
+
+
+LOSS = Auxiliary.of(loss, CODE)
+METHOD = Method(Sac, auxiliary=LOSS, settings=settings).on(
+    Dqn, on_rainbow, auxiliary=LOSS.with_average
+)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgap.agents.dqn import Dqn
 from jaxgap.agents.method import (
     CODE,
     Auxiliary,
@@ -25,24 +26,23 @@ from jaxgap.core.runtime import once
 from jaxgap.nets.parts import masked_mean
 from jaxgap.nets.sequences import Transformer, positions
 
-_CUBES_ACROSS = 10
 
-
-def cube_mask(key: jax.Array, shape: tuple[int, ...], depth: int) -> jax.Array:
+def cube_mask(key: jax.Array, shape: tuple[int, ...], depth: int, across: int = 10) -> jax.Array:
     """(windows, steps, H, W): true in half of each window's space-time cubes."""
     count, steps, side = shape[:3]
-    grid = count, math.ceil(steps / depth), _CUBES_ACROSS, _CUBES_ACROSS
+    grid = count, math.ceil(steps / depth), across, across
     cubes = np.arange(math.prod(grid[1:])) % 2 == 0
     mask = jax.random.permutation(key, np.tile(cubes, (count, 1)), 1, independent=True).reshape(
         grid
     )
-    across = np.arange(side) * _CUBES_ACROSS // side
-    return once(once(mask[:, :, across][..., across])[:, np.arange(steps) // depth])
+    cube = np.arange(side) * across // side
+    return once(once(mask[:, :, cube][..., cube])[:, np.arange(steps) // depth])
 
 
 def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Array:
     w, s, keys = batch.windows, context.settings, jax.random.split(key, 3)
-    masked = jnp.where(cube_mask(keys[0], w.obs.shape, s.cube_depth)[..., None], 0, w.obs)
+    mask = cube_mask(keys[0], w.obs.shape, s.cube_depth, 7 if s.discrete else 10)
+    masked = jnp.where(mask[..., None], 0, w.obs)
     codes = context.code(context.weak(keys[1], masked))
     actions = context.part("action", nn.Dense(s.feature_size), w.action)
     # Each action follows the step that it was taken from, and shares its position.
@@ -65,9 +65,16 @@ def task_settings(preset: Layer, task: str) -> Layer:
     )
 
 
+def on_rainbow(preset: Layer) -> Layer:
+    own = windows(preset, (32, 16), (8, 8)) | sized(
+        preset, {"feature_size": 128}, {"cube_depth": 4}
+    )
+    return spr.on_rainbow(preset) | own | {"auxiliary_weight": 1.0, "auxiliary_tau": 0.05}
+
+
 METHOD = Method(
     Sac,
     auxiliary=Auxiliary.of(loss, CODE, averaged=True),
     settings=settings,
     task_settings=task_settings,
-)
+).on(Dqn, on_rainbow, requires={"rescale_maps": False})

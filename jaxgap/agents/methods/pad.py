@@ -37,7 +37,7 @@ def _branch(context: Context, *images: jax.Array) -> tuple[InverseDynamics, list
         shared = [head.apply({"params": context.params["encoder"]}, to_float(x)) for x in images]
     else:
         shared = [nets.encode(context.params, x) for x in images]
-    mlp = Mlp(settings.hidden_size, nets.actor.action_size, nets.dtype)
+    mlp = Mlp(settings.hidden_size, nets.action_size, nets.dtype)
     return InverseDynamics(tail, Projection(settings.feature_size, nets.dtype), mlp), shared
 
 

@@ -56,7 +56,7 @@ def _decoder(context: Context) -> Decoder:
 
 
 def init(key: jax.Array, context: Context) -> Params:
-    size = context.settings.feature_size + context.networks.actor.action_size
+    size = context.settings.feature_size + context.networks.action_size
     return dict(_decoder(context).init(key, jnp.zeros((1, size)))["params"])
 
 

@@ -9,25 +9,19 @@ import numpy as np
 from jaxgap.agents.method import Context, Layer, Method, sized, split_views
 from jaxgap.agents.sac import Sac
 from jaxgap.augment import to_float
+from jaxgap.augment.photometric import bells, blurred
 from jaxgap.core.runtime import once
 
 _BLUR, _SPOT = 3 / 7, 5 / 7  # Standard deviations, in strides.
 
 
-def _bells(centres: np.ndarray, side: int, std: float) -> np.ndarray:
-    return np.exp(-0.5 * ((np.arange(side) - centres[:, None]) / std) ** 2).astype(np.float32)
-
-
 def sensitivity(context: Context, images: jax.Array) -> jax.Array:
     """(batch, H, W): half the squared change of the actor's outputs when a spot is blurred."""
     side, stride = images.shape[1], context.settings.saliency_stride
-    blur = _bells(np.arange(side), side, _BLUR * stride)
-    blur *= blur >= np.exp(-2) - 1e-6  # Two deviations each way: 13 taps at a stride of 7.
-    blur /= blur.sum(1, keepdims=True)
-    change = once(jnp.einsum("yi,xj,bijc->byxc", blur, blur, images) - images)
+    change = once(blurred(images, _BLUR * stride) - images)
     count = -(-side // stride)
-    bells = _bells((np.arange(count) + 0.5) * side / count - 0.5, side, _SPOT * stride)
-    spots = np.einsum("ay,bx->abyx", bells, bells).reshape(-1, side, side, 1)
+    bumps = bells((np.arange(count) + 0.5) * side / count - 0.5, side, _SPOT * stride)
+    spots = np.einsum("ay,bx->abyx", bumps, bumps).reshape(-1, side, side, 1)
 
     def outputs(x: jax.Array) -> jax.Array:
         return context.networks.act(context.params, context.encode(x), "raw")

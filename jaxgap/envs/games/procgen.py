@@ -1,0 +1,65 @@
+"""Procgen's easy mode, on EnvPool."""
+
+import functools
+import sys
+
+import numpy as np
+
+from jaxgap.core.errors import JaxgapError
+from jaxgap.envs.games.engine import Engine, GameTask, Rules, Step, optional
+
+_SETTINGS = {
+    "discrete": True,
+    "channels": 3,
+    "image_size": 64,
+    "frame_stack": 1,
+    "episode_frames": 6000,  # The longest of the games' own limits.
+    "frames": 25_000_000,
+    "train_levels": 200,
+    "eval_every_steps": 1_000_000,
+}
+_BY_PRESET = {"smoke": {"frames": 480, "episode_frames": 40}, "quick": {"frames": 1_000_000}}
+
+
+class Procgen(Engine):
+    def __init__(self, game: str, seeds: np.ndarray, rules: Rules):
+        if sys.version_info < (3, 12):  # EnvPool's last release for 3.11 needs a system Qt 5.
+            raise JaxgapError(
+                "Procgen needs Python 3.12 or later. There, in a checkout of jaxgap, run: "
+                "pip install '.[procgen]'"
+            )
+        if (rules.image_size, rules.action_repeat) != (64, 1):
+            raise JaxgapError(
+                "Procgen has image_size=64 and action_repeat=1. Leave both unset; to crop, also "
+                "set image_size=64."
+            )
+        envpool, name = optional("envpool", "procgen"), f"{game.capitalize()}Easy-v0"
+        own_limit = envpool.make_spec(name).config.max_episode_steps
+        self._pool = envpool.make_gymnasium(
+            name,
+            num_envs=len(seeds),
+            env_seed=seeds.tolist(),
+            start_level=rules.levels.start,
+            num_levels=len(rules.levels),
+            max_episode_steps=min(rules.episode_frames, own_limit),
+            channel_first=False,
+        )
+        self.action_size = int(self._pool.action_space.n)
+
+    def reset(self) -> np.ndarray:
+        frames, info = self._pool.reset()
+        self.level = info["level_seed"]
+        return frames
+
+    def step(self, actions: np.ndarray) -> Step:
+        *step, info = self._pool.step(actions)
+        self.level = info["level_seed"]
+        return Step(*step)
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+@functools.cache
+def task(game: str) -> GameTask:
+    return GameTask(functools.partial(Procgen, game), _SETTINGS.copy, _BY_PRESET)
