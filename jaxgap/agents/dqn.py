@@ -16,7 +16,7 @@ from jaxgap.agents.learner import LearnerState, Metrics
 from jaxgap.agents.method import Layer, View, Views, sized
 from jaxgap.agents.networks import Networks, Params
 from jaxgap.core.errors import JaxgapError
-from jaxgap.core.runtime import stream
+from jaxgap.core.runtime import once, stream
 
 _ALWAYS = {"adam_epsilon": 1.5e-4, "warmup_updates": 0, "noise_steps": 5000, "auxiliary_every": 1}
 _PUBLISHED = {
@@ -34,8 +34,9 @@ _CORRECTION_STEPS = 100_000  # Over which the exponent of importance weights ris
 
 def projected(chances: jax.Array, values: jax.Array, support: jax.Array) -> jax.Array:
     """Splits the chance of each value (..., atoms) between its two neighbours in `support`."""
-    apart = abs(jnp.clip(values, support[0], support[-1])[..., None] - support)
-    return (chances[..., None] * jnp.maximum(1 - apart / (support[1] - support[0]), 0)).sum(-2)
+    chances, values, support = once((chances, jnp.clip(values, support[0], support[-1]), support))
+    shares = jnp.maximum(1 - abs(values[..., None] - support) / (support[1] - support[0]), 0)
+    return jnp.einsum("...i,...ij->...j", chances, shares, precision="highest")
 
 
 class Dqn(Joint):

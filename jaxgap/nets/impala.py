@@ -6,7 +6,18 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxgap.core.runtime import once
 from jaxgap.nets.encoders import Conv, Hook
+
+
+def pooled(x: jax.Array) -> jax.Array:
+    """A padded 3x3 max pool of stride 2. XLA's own has a gradient that is slow on CPU."""
+    for axis in (1, 2):
+        count, sides = -(-x.shape[axis] // 2), [(int(i == axis),) * 2 for i in range(4)]
+        x = jnp.pad(x, sides, constant_values=-jnp.inf)
+        a, b, c = (jax.lax.slice_in_dim(x, i, i + 2 * count - 1, 2, axis) for i in range(3))
+        x = once(jnp.maximum(jnp.maximum(a, b), c))
+    return x
 
 
 class Impala(nn.Module):
@@ -23,7 +34,7 @@ class Impala(nn.Module):
     def __call__(self, x: jax.Array, hook: Hook | None = None) -> jax.Array:
         for stack, width in enumerate(self.channels, start=1):
             x = Conv(width, self.dtype, name=f"stack{stack}")(x)
-            x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+            x = pooled(x)
             for block in "ab":
                 inner = Conv(width, self.dtype, name=f"stack{stack}{block}1")(nn.relu(x))
                 x += Conv(width, self.dtype, name=f"stack{stack}{block}2")(nn.relu(inner))
