@@ -15,10 +15,12 @@ from matplotlib.figure import Figure
 from experiments import common
 from jaxgap import augment
 from jaxgap.agents import build
+from jaxgap.agents.actor_critic import ActorCritic
 from jaxgap.agents.batch import each_step
 from jaxgap.agents.context import augmentation
 from jaxgap.agents.recurrent import History
 from jaxgap.core import registry
+from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import program
 from jaxgap.core.settings import restore
 from jaxgap.envs import from_settings
@@ -53,6 +55,8 @@ def measure(folder: Path, settings: Any, recipes: list[str], samples: int) -> di
     """By recipe, each sample's `METRICS`, its `actions`, and its `plain` ones."""
     env = from_settings(settings)
     agent, checkpoints = build.from_settings(settings, env.action_size), Checkpoints(folder)
+    if not isinstance(agent, ActorCritic):
+        raise JaxgapError(f"{folder} was not trained by SAC or DDPG, whose Q(o, a) this measures.")
     common.need(range(checkpoints.rows()), f"checkpoint in {folder}")
     state, _ = checkpoints.newest(Trainer(agent, env).start(checkpoints.rows()))
     length = settings.sequence_length if agent.method.recurrent else 2

@@ -52,7 +52,10 @@ AGENTS: dict[str, tuple[str, dict[str, Any]]] = {
 PRETRAINING = ("atc", "cpc", "st-dim", "apt")
 _ON_PPO = "rad drac ucb-drac rl2-drac meta-drac randfm mixreg mixstyle clop paada dribo"
 _ON_RAINBOW = "curl cclf adat m-curl spr playvirtual mlr sgi"
-_PPO, _DQN = {"frames": 200_000}, {"frames": 20_000}
+# An untrained network answers alike whatever it sees, so these losses start near zero. Each is
+# compared instead with its value at the end of a run in which it has no weight.
+_CONSISTENCY = ("drac", "ucb-drac", "rl2-drac", "meta-drac", "randfm")
+_PPO, _DQN = {"frames": 100_000}, {"frames": 20_000}
 DISCRETE: dict[str, tuple[str, dict[str, Any]]] = {
     "ppo": ("random", _PPO),
     **dict.fromkeys(_ON_PPO.split(), ("ppo", _PPO)),
@@ -125,10 +128,14 @@ def main(argv: list[str]) -> None:
             own, needed, digits = _train(agent, settings), 0.7, 2 * discrete
             score, base_score = own.score, _train(base, settings).score
         first, last = own.losses[0], np.mean(own.losses[-3:])
-        passes = "yes" if score > needed * base_score and last < first else "no"
+        loss, ceiling = f"{first:.3g} to {last:.3g}", first
+        if discrete and agent in _CONSISTENCY:
+            ceiling = np.mean(_train(agent, settings | {"auxiliary_weight": 0}).losses[-3:])
+            loss += f"; {ceiling:.3g} if not descended"
+        passes = "yes" if score > needed * base_score and last < ceiling else "no"
         print(
             f"| {agent} | {score:.{digits}f} | {base} | {base_score:.{digits}f} | "
-            f"{score / base_score:.0%} | {first:.3g} to {last:.3g} | "
+            f"{score / base_score:.0%} | {loss} | "
             f"{own.seconds:.0f} | {passes} |",
             flush=True,
         )

@@ -3,4 +3,4 @@
 from experiments import survey
 
 if __name__ == "__main__":
-    survey.run(2, seeds=10)
+    survey.run(survey.print_table, 2, 10)

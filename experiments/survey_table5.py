@@ -3,4 +3,4 @@
 from experiments import survey
 
 if __name__ == "__main__":
-    survey.run(5, seeds=5)
+    survey.run(survey.print_table, 5, 5)

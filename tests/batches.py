@@ -1,6 +1,20 @@
+import jax
 import numpy as np
 
 from jaxgap.agents import Batch, Windows
+
+
+def random_state(rng, agent):
+    """Random parameters and targets, and zeros for the rest."""
+
+    def drawn(x):
+        scale = 1 / np.sqrt(np.prod(x.shape[:-1])) if x.ndim > 1 else 0.5
+        return rng.normal(0, scale, x.shape).astype(x.dtype)
+
+    shapes = agent.shapes()
+    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)._replace(
+        params=jax.tree.map(drawn, shapes.params), target=jax.tree.map(drawn, shapes.target)
+    )
 
 
 def random_batch(rng, size):
@@ -25,4 +39,18 @@ def random_windows(rng, size, length, frames=3):
         np.float32(rng.random((4, length - 1))),
         np.full((4, length - 1), 0.99, np.float32),
         valid,
+    )
+
+
+def discrete_batch(rng, length):
+    """For toy-catch at 24 pixels: single frames, and actions 0, 1, 2 and 0 of three."""
+    batch, w = random_batch(rng, 24), random_windows(rng, 24, length, 1)
+    choices = np.eye(3, dtype=np.float32)
+    return batch._replace(
+        obs=batch.obs[..., :3],
+        action=choices[[0, 1, 2, 0]],
+        next_obs=batch.next_obs[..., :3],
+        sequences=w._replace(
+            action=choices[rng.integers(3, size=w.reward.shape)], goal=batch.obs[..., 3:6]
+        ),
     )

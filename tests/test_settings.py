@@ -6,7 +6,7 @@ import pytest
 
 import jaxgap
 from jaxgap.agents import build
-from jaxgap.core import settings
+from jaxgap.core import registry, settings
 from jaxgap.core.settings import resolve
 from jaxgap.training.trainer import updates_due
 
@@ -79,10 +79,17 @@ def test_the_reference_schedule_is_dmcgbs():
 
 @pytest.mark.parametrize("preset", ["quick", "fast", "dmcgb"])
 @pytest.mark.parametrize(
-    "agent", [a for a in jaxgap.names("agents") if a not in ("random", "pieg")]
+    ("agent", "task"),
+    [
+        (agent, task)
+        for agent in jaxgap.names("agents")
+        for discrete, task in enumerate(("walker-walk", "atari-pong"))
+        if agent not in ("random", "pieg")
+        and registry.find("agent", agent).load().fitting(discrete)
+    ],
 )
-def test_every_preset_builds_every_agent_and_survives_storage(preset, agent):
-    resolved = resolve(preset=preset, agent=agent)
+def test_every_preset_builds_every_agent_and_survives_storage(preset, agent, task):
+    resolved = resolve(preset=preset, agent=agent, task=task)
     assert build.from_settings(resolved, 6).settings == resolved
     assert settings.restore(dataclasses.asdict(resolved)) == resolved
 

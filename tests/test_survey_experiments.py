@@ -1,7 +1,9 @@
 """The binaries that measure invariance, probe an encoder, and print the survey's tables."""
 
+import contextlib
 import csv
 import dataclasses
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -12,9 +14,11 @@ import pytest
 import reference as ref
 
 import jaxgap
-from experiments import invariance, probe, survey
+from experiments import invariance, probe, survey, survey_games, survey_table1, survey_table4
 from jaxgap.agents import build
 from jaxgap.core.settings import resolve
+from jaxgap.measure.findings import Row
+from jaxgap.report.cells import Cell
 from jaxgap.study.folder import Folder
 
 
@@ -92,3 +96,31 @@ def test_the_tables_mark_doubtful_cells_and_cost_the_rest(tmp_path):
     assert "81 ± 38 ?" in fifth and "not timed" in fifth
     agents = (text.partition("--agents=")[2].strip().split(",") for text in (second, fifth))
     assert {name for names in agents for name in names} <= set(jaxgap.names("agents"))
+
+
+def test_the_tables_of_games_show_ours_at_any_budget_and_mark_doubtful_cells(tmp_path):
+    jaxgap.train("atari-pong", "random", tmp_path / "run", preset="smoke", shifts=[])
+    (cell,) = Folder(tmp_path / "run").cells()
+    cell.results["clean"].rows[:] = [Row("return", value=4.0), Row("human_normalized", value=0.7)]
+
+    def like(task, agent, frames, shift="clean", **settings):
+        label = cell.label._replace(task=task, agent=agent, frames=frames)
+        record = {"settings": settings, "identity": settings, "measurements": {"": [frames]}}
+        return Cell(label, {shift: cell.results["clean"]}, record=record)
+
+    cells = [like("atari-pong", "spr", 400_000), like("atari-pong", "drq", 8000)]
+    assert [survey_table1.normalized(cells, agent) for agent in ("spr", "drq")] == [[0.7], []]
+    with contextlib.redirect_stdout(io.StringIO()) as text:
+        rows = [row for row in survey.published("atari") if row["game"] == "pong"]
+        have = survey_games.print_games(cells, rows, "atari", ["drq", "spr"], "clean")
+    assert "| -8.5; **4.0** (1 seed) at 8,000 frames | -5.9; **4.0** (1 seed) |" in text.getvalue()
+    assert have == {("drq", "atari-pong"): 0, ("spr", "atari-pong"): 1}
+    tried = like("procgen-maze", "drac", 900, "unseen_levels", strong_augmentation="flip")
+    assert survey_table4.ranking([tried], "procgen-maze") == "**flip 4.0** (1 seed(s), 900 frames)"
+
+    first, third, fourth = (binary(f"survey_table{number}") for number in (1, 3, 4))
+    assert "47.2 ?" in first and "| spr | 260 | 50,960,000 |" in first
+    assert (
+        "11.7 ± 0.3 ?" in third and "9.6 ± 0.1 ?" in third and "| ppo | 160 | 5,859,360 |" in third
+    )
+    assert "| caveflyer | rotate | rotate90 |" in fourth

@@ -10,7 +10,7 @@ import optax
 import pytest
 import reference as ref
 import survey_reference as survey
-from batches import random_batch, random_windows
+from batches import random_batch, random_state, random_windows
 from scipy import ndimage
 
 import jaxgap
@@ -46,14 +46,7 @@ class Bench:
         resolved = resolve(agent=name, preset="smoke", task="finger-spin", **FIXED | settings)
         self.agent, rng = build.from_settings(resolved, 2), np.random.default_rng(0)
 
-        def drawn(x):
-            scale = 1 / np.sqrt(np.prod(x.shape[:-1])) if x.ndim > 1 else 0.5
-            return np.float32(rng.normal(0, scale, x.shape))
-
-        shapes = self.agent.shapes()
-        self.state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)._replace(
-            params=jax.tree.map(drawn, shapes.params), target=jax.tree.map(drawn, shapes.target)
-        )
+        self.state = random_state(rng, self.agent)
         self.batch = random_batch(rng, 24)._replace(
             sequences=random_windows(rng, 24, resolved.sequence_length, resolved.frame_stack),
             data=rng.integers(0, 256, (2, 5, 24, 24, 3), dtype=np.uint8),
@@ -258,7 +251,9 @@ def test_exactly_inverse_models_return_the_starting_code(monkeypatch):
 
     monkeypatch.setattr(playvirtual.spr, "head", model)
     code, actions = np.float32([[0.1, -0.2]]), jax.random.uniform(KEY, (1, 5, 2), minval=-1)
-    np.testing.assert_allclose(playvirtual.cycle(None, code, actions), code, atol=1e-5)
+    np.testing.assert_allclose(
+        playvirtual.cycle(bench("playvirtual").context, code, actions), code, atol=1e-5
+    )
 
 
 def test_mlr_masks_half_of_the_cubes_whole():

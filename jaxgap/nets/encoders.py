@@ -48,23 +48,24 @@ def _centre_tap(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 
 def _as_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """An unpadded convolution as patches times a matrix, which XLA runs much faster on CPU."""
-    size, (batch, height, width, channels) = len(kernel), x.shape
+    size, (batch, height, width, _) = len(kernel), x.shape
     rows, columns = ((side - size) // stride + 1 for side in (height, width))
-    if size == stride:
-        tiles = x[:, : rows * size, : columns * size].reshape(batch, rows, size, columns, -1)
-        patches = tiles.swapaxes(2, 3)
-    else:
-        taps = [
-            jax.lax.slice(
-                x,
-                (0, i, j, 0),
-                (batch, i + (rows - 1) * stride + 1, j + (columns - 1) * stride + 1, channels),
-                (1, stride, stride, 1),
-            )
-            for i in range(size)
-            for j in range(size)
-        ]
-        patches = jnp.concatenate(taps, axis=-1)
+    if stride > 1 and size % stride == 0:
+        # With each tile of pixels as one, the stride is 1, and the gradient has few pieces to add.
+        size, outputs = size // stride, kernel.shape[-1]
+        x = x[:, : (rows + size - 1) * stride, : (columns + size - 1) * stride]
+        tiles = x.reshape(batch, rows + size - 1, stride, columns + size - 1, -1).swapaxes(2, 3)
+        kernel = kernel.reshape(size, stride, size, -1, outputs).swapaxes(1, 2)
+        x, stride = tiles.reshape(*tiles.shape[:3], -1), 1
+    reach = (rows - 1) * stride + 1, (columns - 1) * stride + 1
+    taps = [
+        jax.lax.slice(
+            x, (0, i, j, 0), (batch, i + reach[0], j + reach[1], x.shape[3]), (1, stride, stride, 1)
+        )
+        for i in range(size)
+        for j in range(size)
+    ]
+    patches = jnp.concatenate(taps, axis=-1)
     flat = patches.reshape(batch * rows * columns, -1) @ kernel.reshape(-1, kernel.shape[-1])
     return flat.reshape(batch, rows, columns, -1)
 
