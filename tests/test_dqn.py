@@ -143,7 +143,7 @@ def test_transitions_are_drawn_by_priority_and_a_new_one_has_the_largest():
     buffer, rows = lives_replay()
     buffer = buffer._replace(priority=buffer.priority.at[2].set(6.0))
     buffer = replay.add(
-        replay.grown(buffer), rows[9]._replace(action=np.float32([[10]]), t=np.int32([10]))
+        replay.grown(buffer, 3), rows[9]._replace(action=np.float32([[10]]), t=np.int32([10]))
     )
     drawn = replay.sample(buffer, KEY, 20_000, 1, 1, 0.5).action[:, 0].astype(int)
     np.testing.assert_allclose(np.bincount(drawn) / 1000, [0, 1, 6, *[1] * 7, 6], atol=0.2)

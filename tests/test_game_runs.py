@@ -65,10 +65,10 @@ def test_replay_grows_when_episodes_are_short(tmp_path):
     jaxgap.register(
         "task", "short", jaxgap.gymnasium_task(lambda: Counter(torques), action_repeat=5)
     )
-    for frames in (600, 900):
+    for frames in (400, 450):
         run = jaxgap.train("short", "drq", tmp_path, frames=frames, **PLAIN)
     t = np.concatenate([np.load(path)["t"] for path in sorted(tmp_path.glob("replay/*.npz"))])
-    assert (t > 0).sum() == 180 and jaxgap.load_policy(run.folder)(np.zeros((24, 24, 3))).shape == (
+    assert (t > 0).sum() == 90 and jaxgap.load_policy(run.folder)(np.zeros((24, 24, 3))).shape == (
         2,
     )
 

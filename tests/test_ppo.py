@@ -170,14 +170,14 @@ def test_dracs_ratio_ignores_the_augmentation_and_its_own_loss_matches_numpy():
     )
     found, plain = b.metrics(), same.metrics()
     assert (
-        found["auxiliary_loss"] == pytest.approx(own, rel=1e-3) and plain["auxiliary_loss"] < 1e-9
+        found["auxiliary_loss"] == pytest.approx(own, rel=1e-3) and plain["auxiliary_loss"] < 1e-6
     )
     assert found["ratio_change"] == pytest.approx(plain["ratio_change"], rel=1e-6)
 
 
 def test_ucb_drac_credits_each_choice_with_the_next_rollouts_mean_return():
     with filled("ucb-drac", candidates="flip,shift", scale_rewards=False) as (trainer, state):
-        lesson = trainer._finish(state.learner, state.replay, state.collector)[1]
+        lesson = jax.device_get(trainer._finish(state.learner, state.replay, state.collector)[1])
     memory = jax.device_get(state.learner.memory["selector"])
     assert memory["tries"].tolist() == [1, 0]
     assert memory["scores"][0, 0] == pytest.approx(

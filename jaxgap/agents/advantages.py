@@ -32,7 +32,7 @@ class ReturnScale(NamedTuple):
     """Each environment's discounted sum of past rewards, and the moments of all such sums."""
 
     running: jax.Array
-    count: jax.Array
+    seen: jax.Array
     mean: jax.Array
     variance: jax.Array
 
@@ -47,10 +47,10 @@ def scaled(scale: ReturnScale, rollout: Rollout, discount: float) -> tuple[Retur
     def step(old: ReturnScale, now: tuple[jax.Array, ...]) -> tuple[ReturnScale, jax.Array]:
         reward, terminated, valid = now
         sums = discount * old.running + reward
-        count = old.count + valid.sum()
+        count = old.seen + valid.sum()
         mean = old.mean + (valid * (sums - old.mean)).sum() / count
         spread = (valid * (sums - old.mean) * (sums - mean)).sum()
-        variance = (old.count * old.variance + spread) / count
+        variance = (old.seen * old.variance + spread) / count
         after = ReturnScale(jnp.where(valid & ~terminated, sums, 0), count, mean, variance)
         return after, jnp.clip(
             reward / jnp.sqrt(variance + 1e-8), -_LARGEST_REWARD, _LARGEST_REWARD

@@ -10,6 +10,7 @@ from PIL import Image
 from jaxgap import envs
 from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.settings import Settings
+from jaxgap.envs.games.gym import resized
 
 MAX_LINES = 100_000
 _KEYS = ("frames", "action", "feedback", "boxes")
@@ -38,7 +39,7 @@ def _entry(line: Any, folder: Path, settings: Settings, actions: int) -> Annotat
     for name in names:
         with Image.open(folder / name) as image:
             size, picture = image.size, image.convert("L" if settings.channels == 1 else "RGB")
-        frames.append(np.atleast_3d(picture.resize((side, side), Image.Resampling.BOX)))
+        frames.append(resized(picture, side))
     salient = np.full((side, side), not line["boxes"])
     for box in line["boxes"]:
         if np.shape(box) != (4,) or not (box[0] < box[2] and box[1] < box[3]):

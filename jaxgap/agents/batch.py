@@ -88,7 +88,7 @@ class Batch(NamedTuple):
 
     def with_transitions(self, *fields: Any) -> "Batch":
         """The same with another `obs`, `action`, `reward`, `discount` and `next_obs`."""
-        return self._make([*fields, *self[len(fields) :]])
+        return self._replace(**dict(zip(self._fields, fields, strict=False)))
 
 
 def each_step(fn: Callable[[jax.Array], jax.Array], steps: jax.Array) -> jax.Array:

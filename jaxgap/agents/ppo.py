@@ -73,7 +73,7 @@ class Ppo(Joint):
         s, kept = self.settings, ["actor", "critic", "draw"] if training else ["actor"]
         kind = policies.RecurrentPpoPolicy if self.method.recurrent else policies.PpoPolicy
         draws = 1 if training or s.acting_augmentation == "identity" else s.acting_draws
-        own = {"lens": (s.acting_augmentation, s.seed), "draws": draws}
+        own: dict[str, Any] = {"lens": (s.acting_augmentation, s.seed), "draws": draws}
         policy = kind(**self.acting(params, kept, training, adapted), **own)
         if not training:
             return policy

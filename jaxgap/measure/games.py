@@ -142,7 +142,7 @@ def _play_into(
 ) -> None:
     """One batch under `own`'s shift. Each watcher's deviations go to the tally beside it."""
     game, at = own.game, "test" if own.game.shift.parts else "clean"
-    lives, rewards, apart, shown = [], [], [], []
+    lives, rewards, apart, shown = [], [], [], list[Any]()
     for t, now in enumerate(moments(game, setup.policy, keys, [view for view, _ in watching])):
         lives.append(now.live[:count])
         rewards.append(now.reward[:count])

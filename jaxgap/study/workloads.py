@@ -35,8 +35,8 @@ def _warm_trainer(settings: Settings, **changes: Any) -> tuple[Trainer, TrainSta
     """A trainer after a short warm-up, or PPO's first rollout. The `changes` are for replay."""
     env = envs.from_settings(settings)
     if not build.from_settings(settings, env.action_size).on_policy:
-        warmup = {"warmup_steps": 10 * settings.num_envs, "warmup_updates": 0}
-        settings = dataclasses.replace(settings, **warmup, **changes)
+        changes |= {"warmup_steps": 10 * settings.num_envs, "warmup_updates": 0}
+        settings = dataclasses.replace(settings, **changes)
     agent = build.for_training(settings, env.action_size)
     trainer = trainer_class(agent)(agent, env)
     state = trainer.start()

@@ -160,7 +160,7 @@ def run(
             state, tally = trainer.round(state, helper)
             if tally.returns:
                 log.write("episodes", state, returns=tally.returns)
-                bar.set_postfix({"return": figure(np.mean(tally.returns))}, refresh=False)
+                bar.set_postfix({"return": figure(float(np.mean(tally.returns)))}, refresh=False)
             state = _record(trainer, log, state, before, tests)
             bar.update(min(tally.steps * settings.action_repeat, settings.frames - bar.n))
             if time.monotonic() - saved_at >= settings.checkpoint_seconds:

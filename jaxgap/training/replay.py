@@ -61,9 +61,8 @@ def add(replay: Replay, row: Row) -> Replay:
     return Replay(rows, replay.added + 1, newest, priority)
 
 
-def grown(replay: Replay) -> Replay:
-    """A ring that has not wrapped yet, with a quarter more room."""
-    more = len(replay.rows.t) // 4 + 1
+def grown(replay: Replay, more: int) -> Replay:
+    """A ring that has not wrapped yet, with `more` rows."""
     rows, priority = jax.tree.map(
         lambda x: jnp.pad(x, [(0, more)] + [(0, 0)] * (x.ndim - 1)), (replay.rows, replay.priority)
     )

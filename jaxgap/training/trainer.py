@@ -133,8 +133,9 @@ class Trainer:
                 f"{counters.broken} simulations ended in NaN. Either the task is unstable, or the "
                 "networks diverged; then lower learning_rate."
             )
-        if self.keeps_all and int(replay.added) == len(replay.rows.t):
-            replay = replays.grown(replay)
+        if self.keeps_all and int(replay.added) == (rows := len(replay.rows.t)):
+            left = max(self.settings.agent_steps / counters.agent_steps - 1, 0)
+            replay = replays.grown(replay, math.ceil(1.2 * left * rows) + 16)
         replay = self._add(replay, row)
         return state._replace(collector=collector, replay=replay, counters=counters), tally
 

@@ -12,12 +12,13 @@ from jaxgap.core.errors import JaxgapError
 from jaxgap.envs.games.engine import Engine, GameTask, Rules, Step
 
 
-def _resized(frame: Any, size: int) -> np.ndarray:
+def resized(frame: Any, size: int) -> np.ndarray:
+    """A grey or RGB image as (size, size, channels), by averaging over areas."""
     frame = np.atleast_3d(frame)
     if frame.shape[:2] == (size, size):
         return frame.copy()  # An environment may draw every frame into one buffer.
     picture = Image.fromarray(frame[..., 0] if frame.shape[2] == 1 else frame)
-    return np.atleast_3d(picture.resize((size, size), Image.Resampling.BOX))
+    return np.atleast_3d(np.asarray(picture.resize((size, size), Image.Resampling.BOX)))
 
 
 class Several(Engine):
@@ -47,7 +48,7 @@ class Several(Engine):
         if levels := self._rules.levels:
             seed = self._levels[i] = int(self._draws[i].integers(levels.start, levels.stop))
         self._frames[i], self._ended[i] = 0, False
-        return _resized(self._envs[i].reset(seed=seed)[0], self._rules.image_size)
+        return resized(self._envs[i].reset(seed=seed)[0], self._rules.image_size)
 
     def _step(self, i: int, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool]:
         if self._ended[i]:
@@ -65,7 +66,7 @@ class Several(Engine):
             if terminated or truncated:
                 self._ended[i] = True
                 break
-        return _resized(frame, rules.image_size), total, bool(terminated), bool(truncated)
+        return resized(frame, rules.image_size), total, bool(terminated), bool(truncated)
 
 
 def _described(make: Callable[[], Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _BY_PRESET = {"smoke": {"frames": 480, "episode_frames": 40}, "quick": {"frames"
 
 
 class Procgen(Engine):
+    _pool: Any
+
     def __init__(self, game: str, seeds: np.ndarray, rules: Rules):
         if sys.version_info < (3, 12):  # EnvPool's last release for 3.11 needs a system Qt 5.
             raise JaxgapError(
