@@ -1,9 +1,9 @@
 """Checks that each agent learns at the quick preset: the tables of docs/results.md.
 
 An agent passes if it reaches 70% of its base's return at equal frames and its own loss falls. That
-is the auxiliary loss, or else the critic's loss over the square of its values, since both grow with
-the return. A pretraining method passes if a linear probe reads the state better than from a random
-encoder. `--task=toy-catch` checks the methods for discrete actions.
+is the auxiliary loss, or else the critic's. Where that is an error in Q, it is divided by Q², since
+both grow with the return. A pretraining method passes if a linear probe reads the state better than
+from a random encoder. `--task=toy-catch` checks the methods for discrete actions.
 """
 
 import json
@@ -95,11 +95,11 @@ def _train(agent: str, settings: dict[str, Any]) -> Trained:
         return Trained(run, [], 0.0)
     log = list(map(json.loads, (folder / "metrics.jsonl").read_text().splitlines()))
     losses = [line["auxiliary_loss"] for line in log if "auxiliary_loss" in line]
+    squared = run.settings.atoms == 1 and any("q" in line for line in log)
     losses = losses or [
-        line["critic_loss"] / line[name] ** 2
+        line["critic_loss"] / (line["q"] ** 2 if squared else 1)
         for line in log
-        for name in ("q", "value")
-        if name in line
+        if "critic_loss" in line
     ]
     return Trained(run, losses, log[-1]["seconds"])
 

@@ -33,7 +33,8 @@ class AdaptivePolicy(ActorPolicy):
 
     def init(self, key: jax.Array) -> Adaptation:
         descent = self.learner.descents["auxiliary"]
-        obs = jnp.zeros((self.image_size, self.image_size, 3 * self.frame_stack), jnp.uint8)
+        side, depth = self.image_size, self.networks.channels * self.frame_stack
+        obs = jnp.zeros((side, side, depth), jnp.uint8)
         action, begun = jnp.zeros(self.learner.action_size), jnp.zeros((), bool)
         return Adaptation(
             descent.moved(self.params), descent.init(self.params), key, obs, action, begun

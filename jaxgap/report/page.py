@@ -109,6 +109,7 @@ def render(
         ),
         summaries=tables.summaries(cells),
         frames=frames,
+        unseen=any("unseen_levels" in shift for cell in cells for shift in cell.results),
         discrete=any(cell.record.get("settings", {}).get("discrete") for cell in cells),
         curves=curves and images.plot(curves),
         details=[(cell, drawn[cell.label]) for cell in detailed],

@@ -46,10 +46,11 @@ def _environment(stored: Stored, env: AnyEnv | str | None) -> Any:
         raise JaxgapError(
             f"The policy {stored.name} names no task. Give one, as in --task=walker-walk."
         )
+    name = registry.find("task", task).name
     if settings is not None:
-        return envs.from_settings(
-            dataclasses.replace(settings, task=registry.find("task", task).name)
-        )
+        if name.split("-")[0] != settings.task.split("-")[0]:
+            envs.make(name).check(policy)  # Its refusal is clearer than one of the settings.
+        return envs.from_settings(dataclasses.replace(settings, task=name))
     return envs.make(task, policy.image_size, policy.action_repeat)
 
 

@@ -31,12 +31,18 @@ class Workload(NamedTuple):
     size: str
 
 
-def _warm_trainer(settings: Settings, **changes: Any) -> tuple[Trainer, TrainState]:
-    """A trainer after a short warm-up, or PPO's first rollout. The `changes` are for replay."""
-    env = envs.from_settings(settings)
-    if not build.from_settings(settings, env.action_size).on_policy:
-        changes |= {"warmup_steps": 10 * settings.num_envs, "warmup_updates": 0}
-        settings = dataclasses.replace(settings, **changes)
+def _warm_trainer(settings: Settings, brief: bool = False) -> tuple[Trainer, TrainState]:
+    """A trainer after a short warm-up, or PPO's first rollout. If `brief`, it stores little."""
+    env, count = envs.from_settings(settings), settings.num_envs
+    if not (agent := build.from_settings(settings, env.action_size)).on_policy:
+        stored = 500 * count if brief else settings.replay_steps
+        settings = dataclasses.replace(
+            settings, warmup_steps=10 * count, warmup_updates=0, replay_steps=stored
+        )
+    elif brief:
+        size, span = agent.minibatch
+        steps = span * size // math.gcd(size, count)
+        settings = dataclasses.replace(settings, rollout_steps=max(steps, 2))
     agent = build.for_training(settings, env.action_size)
     trainer = trainer_class(agent)(agent, env)
     state = trainer.start()
@@ -54,7 +60,7 @@ def _batch(settings: Settings) -> str:
 
 def updates(settings: Settings) -> Workload:
     """Whole cycles of updates, with sampling and augmentation."""
-    trainer, state = _warm_trainer(settings, replay_steps=500 * settings.num_envs)
+    trainer, state = _warm_trainer(settings, brief=True)
     count = math.lcm(settings.actor_every, settings.auxiliary_every) * (1 if on_cpu() else 50)
     count = trainer.agent.updates_per_rollout if trainer.agent.on_policy else count
 

@@ -92,6 +92,10 @@ class Game:
         return -(-self.rules.episode_frames // self.action_repeat)
 
     @property
+    def sensor_size(self) -> int:
+        raise self.refusal("an agent cannot observe its state")
+
+    @property
     def on_unseen_levels(self) -> bool:
         return any(isinstance(part, UnseenLevels) for part in self.shift.parts)
 
