@@ -54,7 +54,7 @@ _ON_PPO = "rad drac ucb-drac rl2-drac meta-drac randfm mixreg mixstyle clop paad
 _ON_RAINBOW = "curl cclf adat m-curl spr playvirtual mlr sgi"
 # An untrained network answers alike whatever it sees, so these losses start near zero. Each is
 # compared instead with its value at the end of a run in which it has no weight.
-_CONSISTENCY = ("drac", "ucb-drac", "rl2-drac", "meta-drac", "randfm")
+_CONSISTENCY = ("drac", "ucb-drac", "rl2-drac", "randfm")
 _PPO, _DQN = {"frames": 100_000}, {"frames": 20_000}
 DISCRETE: dict[str, tuple[str, dict[str, Any]]] = {
     "ppo": ("random", _PPO),

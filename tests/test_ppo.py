@@ -176,10 +176,13 @@ def test_dracs_ratio_ignores_the_augmentation_and_its_own_loss_matches_numpy():
 
 
 def test_ucb_drac_credits_each_choice_with_the_next_rollouts_mean_return():
-    with filled("ucb-drac", candidates="flip,shift", scale_rewards=False) as (trainer, state):
+    with filled("ucb-drac", candidates="flip,shift", scale_rewards=False, ucb_weight=100) as (
+        trainer,
+        state,
+    ):
         lesson = jax.device_get(trainer._finish(state.learner, state.replay, state.collector)[1])
     memory = jax.device_get(state.learner.memory["selector"])
-    assert memory["tries"].tolist() == [1, 0]
+    assert memory["tries"].tolist() == [1, 0] and memory["choice"] == 1
     assert memory["scores"][0, 0] == pytest.approx(
         lesson.targets.returns[lesson.valid].mean(), 1e-4
     )

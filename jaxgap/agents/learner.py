@@ -20,7 +20,7 @@ from jaxgap.agents.descent import Descent, replaced
 from jaxgap.agents.due import Due, due
 from jaxgap.agents.method import Layer, Method, View, Views
 from jaxgap.agents.networks import Networks, Params
-from jaxgap.agents.selectors import Feedback, Selector
+from jaxgap.agents.selectors import Feedback, Selector, Ucb
 from jaxgap.core import registry, values
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import stream
@@ -152,8 +152,9 @@ class Learner:
 
     @property
     def selector(self) -> Selector:
-        count = len(values.names(self.settings.candidates))
-        return registry.find("selector", self.settings.selector).load()(count)
+        s = self.settings
+        kind, count = registry.find("selector", s.selector).load(), len(values.names(s.candidates))
+        return Ucb(count, s.ucb_weight) if kind is Ucb else kind(count)
 
     def init(self, key: jax.Array) -> LearnerState:
         return self._init(key, pretrained.weights(self.settings, self.networks.encoder))

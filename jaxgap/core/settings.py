@@ -130,6 +130,7 @@ class Settings:
     latent_interpolation: float = _setting(0.0, 0, 1)
     selector: str = _setting("ucb")
     selector_every: int = _setting(100, 1)
+    ucb_weight: float = _setting(0.1)
     candidates: str = _setting(_CANDIDATES)
 
     auxiliary_every: int = _setting(2, 1)
