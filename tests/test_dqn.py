@@ -202,12 +202,7 @@ def test_an_auxiliary_loss_matches_numpy_and_ignores_steps_past_an_episodes_end(
 
 
 def test_sprs_loss_is_added_five_times():
-    b = bench(
-        "spr",
-        prioritized=False,
-        atoms=1,
-        auxiliary_weight=resolve(task="atari-pong", agent="spr").auxiliary_weight,
-    )
+    b = bench("spr", prioritized=False, atoms=1)
     p, total = b.case.p, float(jax.jit(lambda: b.agent.main_loss(KEY, b.batch, b.context))())
     q, later = (
         ref.q_outputs(p, ref.latent(p, x / 255).reshape(4, -1))[..., 0]

@@ -92,7 +92,7 @@ def settings(preset: Layer) -> Layer:
 def on_rainbow(preset: Layer) -> dict[str, Any]:
     full = {"encoder": "nature", "n_step": 10, "updates_per_step": 2, "warmup_steps": 2000}
     own = {"augmentation": "shift+intensity", "noisy": 0.5, "target_every": 1}
-    own |= {"auxiliary_tau": 1.0} | sized(preset, {"auxiliary_weight": 5.0})
+    own |= {"auxiliary_weight": 5.0, "auxiliary_tau": 1.0}
     return rainbow(preset) | sized(preset, full) | windows(preset, (32, 6), (16, 4)) | own
 
 
