@@ -81,11 +81,16 @@ def test_the_reference_schedule_is_dmcgbs():
 @pytest.mark.parametrize(
     ("agent", "task"),
     [
-        (agent, task)
+        (
+            agent,
+            ("procgen-maze" if method.learner.on_policy else "atari-pong")
+            if discrete
+            else "walker-walk",
+        )
         for agent in jaxgap.names("agents")
-        for discrete, task in enumerate(("walker-walk", "atari-pong"))
+        for discrete in (False, True)
         if agent not in ("random", "pieg")
-        and registry.find("agent", agent).load().fitting(discrete)
+        and (method := registry.find("agent", agent).load().fitting(discrete))
     ],
 )
 def test_every_preset_builds_every_agent_and_survives_storage(preset, agent, task):

@@ -26,7 +26,10 @@ def like(original: jax.Array, images: jax.Array) -> jax.Array:
 
 def frame_count(images: jax.Array) -> int:
     if images.shape[-1] % 3:
-        raise JaxgapError(f"Colours need RGB frames on the last axis, not {images.shape}.")
+        raise JaxgapError(
+            f"Colours need RGB frames on the last axis, not {images.shape}. For grey frames, "
+            "choose augmentations that leave colours alone."
+        )
     return images.shape[-1] // 3
 
 
