@@ -18,7 +18,7 @@ from jaxgap.core.policy import Policy
 QUIET = {"preset": "smoke", "progress": False}
 PLAIN = QUIET | {"shifts": [], "bounds": False}
 ON_PPO = "rad drac ucb-drac rl2-drac meta-drac randfm mixreg mixstyle clop paada dribo"
-ON_DQN = "dqn drq curl cclf adat m-curl spr playvirtual mlr sgi expand"
+ON_DQN = "dqn rainbow drq curl cclf adat m-curl spr playvirtual mlr sgi expand"
 
 
 def log(run):
@@ -33,7 +33,6 @@ def weights(run):
     "name",
     [
         "ppo",
-        "rainbow",
         *(pytest.param(n, marks=pytest.mark.slow) for n in f"{ON_PPO} {ON_DQN}".split()),
     ],
 )
@@ -51,6 +50,7 @@ def test_a_run_resumes_at_fresh_episodes_and_says_so(name, tmp_path):
     assert all(np.isfinite(row.value) for found in again.results.values() for row in found.rows)
 
 
+@pytest.mark.slow
 def test_ppo_resumes_bit_for_bit_on_a_pure_environment_and_is_bounded(tmp_path):
     whole = jaxgap.train("walker-walk", "ppo", tmp_path / "whole", **PLAIN)
     jaxgap.train("walker-walk", "ppo", tmp_path / "parts", frames=200, **PLAIN)
@@ -60,6 +60,7 @@ def test_ppo_resumes_bit_for_bit_on_a_pure_environment_and_is_bounded(tmp_path):
     assert 0 < abs(found["gap_discounted"].value) <= found["bound_theorem2"].value
 
 
+@pytest.mark.slow
 def test_replay_grows_when_episodes_are_short(tmp_path):
     torques = gymnasium.spaces.Box(-1, 1, (2,))
     jaxgap.register(

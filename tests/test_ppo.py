@@ -200,6 +200,7 @@ def test_rl2_drac_favours_a_choice_that_scored_above_its_expectation():
     assert log_p[before["choice"]] > np.log(0.5)
 
 
+@pytest.mark.slow
 def test_meta_dracs_gradient_matches_finite_differences():
     b = bench("meta-drac", learning_rate=0.3, auxiliary_weight=1)
     selector, feedback = b.agent.selector, b.agent.feedback(KEY, b.batch, b.context)

@@ -77,7 +77,9 @@ def test_the_reference_schedule_is_dmcgbs():
     ]
 
 
-@pytest.mark.parametrize("preset", ["quick", "fast", "dmcgb"])
+@pytest.mark.parametrize(
+    "preset", ["dmcgb", *(pytest.param(p, marks=pytest.mark.slow) for p in ("quick", "fast"))]
+)
 @pytest.mark.parametrize(
     ("agent", "task"),
     [

@@ -42,6 +42,7 @@ def test_invariance_reads_q_v_and_the_policy_as_numpy_does():
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_only_the_identity_is_exactly_invariant(smoke_run, tmp_path):
     binary(
         "invariance",

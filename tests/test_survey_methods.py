@@ -203,6 +203,7 @@ def test_cclf_takes_the_view_least_likely_to_be_matched():
     np.testing.assert_allclose(new, 0.99 * np.array([1, 0.5, 0, 1]) + 0.01 * views.notes, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_secants_student_starts_as_the_expert_which_then_stays():
     b = bench("secant", strong_augmentation="identity", stage_frames=100)
     groups, b.state = b.moved(step=20)
@@ -230,6 +231,7 @@ def fitted(loss, params, steps, rate):
     return params
 
 
+@pytest.mark.slow
 def test_once_fitted_codys_loss_rises_when_actions_are_shuffled():
     b = bench("cody")
     w = b.batch.sequences
@@ -307,6 +309,7 @@ def test_no_gradient_of_rl_reaches_atcs_encoder():
     assert b.moved(auxiliary=False)[0] == {"critic", "actor", "log_temperature"}
 
 
+@pytest.mark.slow
 def test_pretraining_acts_uniformly_and_ignores_rewards_until_its_stage_ends():
     b = bench("st-dim", stage_frames=100)
     groups, after = b.moved(step=20)
@@ -331,6 +334,7 @@ def test_constant_features_give_st_dim_twice_the_log_of_the_batch_size():
     assert float(value) == pytest.approx(2 * np.log(4)) == 2 * float(info_nce(np.zeros((4, 4))))
 
 
+@pytest.mark.slow
 def test_apt_pays_an_outlier_most_and_only_while_pretraining():
     points = np.random.default_rng(0).normal(size=(40, 3)) + 20 * (np.arange(40) == 7)[:, None]
     nearest = np.sort(np.linalg.norm(points[:, None] - points, axis=-1))[:, 1:13]
@@ -352,6 +356,7 @@ def test_under_a_fixed_mask_the_background_cannot_move_vais_action():
     assert not np.array_equal(policy(obs), policy(np.where(foreground, other, obs)))
 
 
+@pytest.mark.slow
 def test_the_translator_undoes_a_colour_swap_and_leaves_the_policy_alone():
     b, rng = bench("gan-translation", decoder_channels=16), np.random.default_rng(0)
 

@@ -5,11 +5,10 @@ import pytest
 
 import jaxgap
 
-# Between them these use every kind of state that a run must keep.
-QUICK = ("cclf", "dribo", "secant", "state-sac")
+QUICK = ("cclf",)  # It keeps priorities and running maxima beside its auxiliary loss.
 SLOW = (
-    "sac-ae ucb-rad tlda sim ccfdm cody spr playvirtual mlr m-curl atc cpc st-dim apt vai "
-    "gan-translation"
+    "state-sac sac-ae ucb-rad tlda sim secant ccfdm cody spr playvirtual mlr m-curl dribo atc cpc "
+    "st-dim apt vai gan-translation"
 )
 
 
@@ -50,6 +49,7 @@ def test_a_translated_policy_is_marked_as_having_seen_its_test_domain(tmp_path):
     assert marked == {("adapted", "synth_color_hard#1")}
 
 
+@pytest.mark.slow
 def test_a_pretrained_encoder_serves_another_task(tmp_path):
     source = train("st-dim", tmp_path / "source", stage_frames=480).folder
     own = {
