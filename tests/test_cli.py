@@ -80,7 +80,7 @@ assert "jax" not in sys.modules and "numpy" not in sys.modules
         ("study --set=discount=nan", "finite number"),
         ("study --set=action_repeat=3", "must divide"),
         ("study --set=encoder=dmcgb --set=image_size=20", "too small"),
-        ("study --set=augmentation=crop", "crop_size"),
+        ("study --set=crop_size=40", "go together"),
         ("study --set=frames=1k --set=agent_steps=1k", "not both"),
         ("study --episodes=1m", "between 1 and 100,000"),
         ("study --config=missing.toml", "does not exist"),

@@ -80,7 +80,7 @@ def test_a_window_stays_in_its_episode_and_repeats_its_last_step():
         replay.sample_sequences(counting(21, 12), jax.random.key(0), 300, 2, 4, 0.9)
     )
     firsts = set()
-    for obs, action, reward, discount, valid in zip(*windows, strict=True):
+    for obs, action, reward, discount, valid in zip(*windows[:5], strict=True):
         row, env = divmod(int(obs[0, 0, 0, -1]), 2)
         rows = np.minimum(row + np.arange(4), min(row // 6 * 6 + 5, 20))
         assert valid.tolist() == (rows == row + np.arange(4)).tolist() and valid[1]
@@ -140,4 +140,4 @@ def test_a_broken_simulation_is_restarted_and_counted(collector):
     )
     assert (tally.steps, tally.broken, row.t.tolist()) == (1, 1, [0, 1])
     assert all(np.isfinite(x).all() for x in jax.tree.leaves((after, row)))
-    assert all(np.array_equal(a[1], b[1]) for a, b in zip(row, healthy, strict=True))
+    assert all(np.array_equal(a[1], b[1]) for a, b in zip(row[:5], healthy[:5], strict=True))
