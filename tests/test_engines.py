@@ -124,7 +124,7 @@ def test_procgen_tells_death_from_a_timeout_and_gives_the_final_frame():
     assert moved[0] < moved[1] and levels[end - 1] == levels[end] != levels[end + 1]
     found, _ = steps(jaxgap.make("procgen-maze"), 502, 4)
     assert np.flatnonzero(found.truncated).tolist() == [499] and not found.terminated.any()
-    rows, _ = collected(jaxgap.make("procgen-maze", episode_frames=3, train_levels=1), 5)
+    rows, _ = collected(jaxgap.make("procgen-coinrun", episode_frames=3, train_levels=1), 5)
     assert rows.t.tolist() == [0, 1, 2, 3, 0, 1] and np.array_equal(*rows.frame[rows.t == 0])
 
 

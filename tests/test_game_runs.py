@@ -94,7 +94,7 @@ def test_a_real_engine_trains_resumes_and_reloads(task, agent, tmp_path):
     jaxgap.train(task, agent, tmp_path, frames=240, **PLAIN)
     run = jaxgap.train(task, agent, tmp_path, train_shift="clean", eval_every_steps=50, **QUIET)
     assert {"restart", "episodes", "evaluation", "learner"} == {line["kind"] for line in log(run)}
-    assert jaxgap.evaluate(tmp_path, episodes=2).records() == run.results.records()
+    np.testing.assert_equal(jaxgap.evaluate(tmp_path, episodes=2).records(), run.results.records())
 
 
 class Brightness(Policy):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +49,7 @@ class Engine:
     """
 
     action_size: int
-    level: Sequence[int] | None = None
+    level: Any = None
 
     def reset(self) -> np.ndarray:
         """The first frames. It is called once."""

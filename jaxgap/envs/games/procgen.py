@@ -24,6 +24,8 @@ _BY_PRESET = {"smoke": {"frames": 480, "episode_frames": 40}, "quick": {"frames"
 
 class Procgen(Engine):
     _pool: Any
+    _limit: int
+    _cut: np.ndarray
 
     def __init__(self, game: str, seeds: np.ndarray, rules: Rules):
         if sys.version_info < (3, 12):  # EnvPool's last release for 3.11 needs a system Qt 5.
@@ -37,14 +39,13 @@ class Procgen(Engine):
                 "set image_size=64."
             )
         envpool, name = optional("envpool", "procgen"), f"{game.capitalize()}Easy-v0"
-        own_limit = envpool.make_spec(name).config.max_episode_steps
+        self._limit, self._cut = rules.episode_frames, np.zeros(len(seeds), bool)
         self._pool = envpool.make_gymnasium(
             name,
             num_envs=len(seeds),
             env_seed=seeds.tolist(),
             start_level=rules.levels.start,
             num_levels=len(rules.levels),
-            max_episode_steps=min(rules.episode_frames, own_limit),
             channel_first=False,
         )
         self.action_size = int(self._pool.action_space.n)
@@ -55,9 +56,16 @@ class Procgen(Engine):
         return frames
 
     def step(self, actions: np.ndarray) -> Step:
-        *step, info = self._pool.step(actions)
-        self.level = info["level_seed"]
-        return Step(*step)
+        """EnvPool keeps only each game's own time limit, so a shorter one is applied here."""
+        frames, reward, terminated, truncated, info = self._pool.step(actions)
+        level, going = np.array(info["level_seed"]), ~self._cut
+        if self._cut.any():
+            fresh, begun = self._pool.reset(np.flatnonzero(self._cut).astype(np.int32))
+            frames = frames.copy()
+            frames[begun["env_id"]], level[begun["env_id"]] = fresh, begun["level_seed"]
+        self._cut = going & (info["elapsed_step"] >= self._limit) & ~(terminated | truncated)
+        self.level = level
+        return Step(frames, going * reward, going & terminated, going & truncated | self._cut)
 
     def close(self) -> None:
         self._pool.close()
