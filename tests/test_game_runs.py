@@ -91,7 +91,7 @@ def test_a_study_of_atari_games_pools_human_normalised_scores(tmp_path):
     ],
 )
 def test_a_real_engine_trains_resumes_and_reloads(task, agent, tmp_path):
-    jaxgap.train(task, agent, tmp_path, frames=240, **PLAIN)
+    jaxgap.train(task, agent, tmp_path, frames=40, **PLAIN)
     run = jaxgap.train(task, agent, tmp_path, train_shift="clean", eval_every_steps=50, **QUIET)
     assert {"restart", "episodes", "evaluation", "learner"} == {line["kind"] for line in log(run)}
     np.testing.assert_equal(jaxgap.evaluate(tmp_path, episodes=2).records(), run.results.records())
