@@ -41,6 +41,7 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
         ("sgqn", "agents.methods.sgqn:METHOD", "DrQ guided by its critic's saliency"),
         ("sada", "agents.methods.sada:METHOD", "SAC with strong views for actor and critic"),
         ("simgrl", "agents.methods.simgrl:METHOD", "SVEA with moving overlays, per-frame encoding"),
+        ("steady", "agents.methods.steady:METHOD", "SimGRL that penalises its policy deviation"),
         (
             "state-sac",
             "agents.methods.state_sac:METHOD",

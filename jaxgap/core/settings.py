@@ -154,6 +154,8 @@ class Settings:
     adversarial_steps: int = _setting(50, 1, 1000)
     adversarial_warmup: int = _setting(50)
     annotations: str = _setting("")
+    sensitivity_power: float = _setting(1.0, 0, 4)
+    lipschitz_weight: float = _setting(0.01)
 
     parameter_radius: float = _setting(1000.0, 1e-6)
 
