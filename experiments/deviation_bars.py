@@ -29,7 +29,7 @@ _STATS = {"mean": "unsquared", "mean_square": "squared", "relative": "scale-free
 
 def at_common_states(cells: list[Cell]) -> list[Cell]:
     """The agent with the shortest action repeat leads, so that the others can skip its steps."""
-    stored = [open_policy(Path(cell.record["path"]), cell.label.variant) for cell in cells]
+    stored = [open_policy(Path(cell.record["path"]), cell.policy_variant) for cell in cells]
     setups = [Setup(s.policy, from_settings(s.settings), 10) for s in stored]
     leader = min(setups, key=lambda setup: setup.env.action_repeat)
     keys = play.evaluation_keys(0, 10)

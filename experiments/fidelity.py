@@ -149,7 +149,7 @@ def _physics_table() -> None:
         "| Task | With contacts | With reward | C engine, largest | MJX, within 1e-2 "
         "|\n|---|---|---|---|---|"
     )
-    for task in peer.TASKS:
+    for task in _TASKS.value or (*peer.TASKS, *peer.MORE_TASKS):
         native, mjx = (step_errors(task, physics) for physics in ("native", "mjx"))
         counts = f"{np.count_nonzero(native.contacts)} | {np.count_nonzero(native.reward)}"
         print(
@@ -172,7 +172,7 @@ def _pixel_table() -> None:
     )
     print("|---" * 9 + "|")
     columns = []
-    for task in (*peer.DOMAINS, "reacher-hard"):
+    for task in _TASKS.value or (*peer.DOMAINS, "reacher-hard", *peer.MORE_SCENES):
         shots = {size: opengl_pictures(task, size) for size in (32, 84, 200)}
         ours = {size: draw(task, size, shot.states) for size, shot in shots.items()}
         states, opengl, supersampled, bodies = shots[84]
@@ -186,7 +186,7 @@ def _pixel_table() -> None:
         error = np.clip(128 + 4 * (ours[84][2].astype(int) - opengl[2]), 0, 255).astype(np.uint8)
         columns.append(np.concatenate([opengl[2], ours[84][2], error]))
     if _PICTURE.value:
-        Image.fromarray(side_by_side(columns[:-1]).repeat(2, 0).repeat(2, 1)).save(_PICTURE.value)
+        Image.fromarray(side_by_side(columns[:6]).repeat(2, 0).repeat(2, 1)).save(_PICTURE.value)
 
 
 _TABLES = {
@@ -197,6 +197,9 @@ _TABLES = {
 }
 _ASSETS = flags.DEFINE_string("assets", None, "DMC-GB's data folder, for the colour columns.")
 _WANTED = flags.DEFINE_list("tables", list(_TABLES), "Which tables to print.")
+_TASKS = flags.DEFINE_list(
+    "tasks", None, "The rows of the physics and pixel tables; by default all."
+)
 _PICTURE = flags.DEFINE_string(
     "picture", None, "A PNG file for OpenGL above jaxgap above their difference."
 )

@@ -24,6 +24,32 @@ DOMAINS = (
     "reacher-easy",
 )
 TASKS = (*DOMAINS, "walker-stand", "walker-run", "cartpole-balance", "reacher-hard")
+# One task of each further scene, then the others.
+MORE_SCENES = (
+    "hopper-hop",
+    "pendulum-swingup",
+    "acrobot-swingup",
+    "point_mass-easy",
+    "finger-turn_easy",
+    "cartpole-three_poles",
+    "humanoid-walk",
+    "fish-swim",
+    "swimmer-swimmer6",
+)
+MORE_TASKS = (
+    *MORE_SCENES,
+    "hopper-stand",
+    "acrobot-swingup_sparse",
+    "point_mass-hard",
+    "finger-turn_hard",
+    "cartpole-balance_sparse",
+    "cartpole-swingup_sparse",
+    "cartpole-two_poles",
+    "humanoid-stand",
+    "humanoid-run",
+    "fish-upright",
+    "swimmer-swimmer15",
+)
 
 
 @functools.cache
@@ -49,6 +75,17 @@ def _towards_reward(task: str, physics: Any, rng: np.random.Generator) -> None:
     if task.startswith("ball_in_cup"):
         physics.data.qpos[2:] = physics.data.qpos[:2] + [0, 0.36] + rng.uniform(-0.01, 0.01, 2)
         physics.data.qvel[:] = 0
+    elif task.startswith("finger-turn"):
+        tip = physics.named.data.site_xpos["tip"]
+        physics.named.model.site_pos["target"] = tip + rng.uniform(-0.02, 0.02, 3) * [1, 0, 1]
+        physics.data.qvel[:] = 0
+    elif task.endswith("sparse") or task.startswith(("pendulum", "hopper", "point_mass")):
+        physics.data.qpos[:] = physics.model.qpos0 + rng.uniform(-0.02, 0.02, physics.model.nq)
+        physics.data.qvel[:] = 0
+        physics.data.qvel[0] = task.startswith("hopper") * rng.uniform(0, 3)
+    elif task.startswith(("fish-swim", "swimmer")):
+        front = physics.named.data.geom_xpos["mouth" if task == "fish-swim" else "nose"]
+        physics.named.model.geom_pos["target", :2] = front[:2] + rng.uniform(-0.15, 0.15, 2)
     elif task.startswith("finger"):
         physics.data.qvel[2] = rng.uniform(-30, -10)
     elif task.startswith("reacher"):

@@ -36,7 +36,7 @@ def ours(
         cell
         for cell in cells
         if (cell.label.task, cell.label.agent) == (task, row["agent"])
-        and cell.label.variant != "not-adapted"
+        and cell.policy_variant != "not-adapted"
         and frames <= cell.label.frames < 1.01 * frames
         and shift in cell.results
     ]

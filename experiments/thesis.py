@@ -56,7 +56,7 @@ def draw(task: str, cells: list[Cell]) -> None:
             "frames": cell.label.frames,
         }
         | {
-            "run": f"{cell.label.agent} {cell.label.seed}",
+            "run": cell.record["path"],
             "shift": found.shift,
             "assets": found.assets,
             "value": row.value,

@@ -22,12 +22,12 @@ def row(tree, index):
     return jax.tree.map(lambda x: x[index], tree)
 
 
-@pytest.mark.parametrize("task", peer.TASKS)
+@pytest.mark.parametrize("task", [*peer.TASKS, *peer.MORE_TASKS])
 def test_native_step_matches_dm_control(task):
     found = fidelity.step_errors(task, "native")
     assert found.error.max() < 1e-4
     assert np.count_nonzero(found.reward) >= 10
-    assert found.contacts.any() or task.startswith(("cartpole", "reacher"))
+    assert found.contacts.any() or not task.startswith(("walker", "cheetah", "hopper", "humanoid"))
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,9 @@ def test_action_repeat_sums_dm_controls_rewards(task):
         np.testing.assert_allclose(state.vector, reference.physics.get_state(), atol=1e-3)
 
 
-@pytest.mark.parametrize("task", [*peer.DOMAINS, "cartpole-balance"])
+@pytest.mark.parametrize(
+    "task", [*peer.DOMAINS, "cartpole-balance", *peer.MORE_SCENES, "point_mass-hard"]
+)
 def test_starts_have_dm_controls_distribution(task):
     env = jaxgap.make(task)
     ours = starts(env, 300)
@@ -195,3 +197,18 @@ def test_reward_change_bounds_the_real_change(task):
     assert (change <= bound + 1e-6).all()
     assert np.max(change[bound > 1e-4] / bound[bound > 1e-4]) > 0.8
     assert np.mean(bound < 1) > 0.5
+
+
+@pytest.mark.parametrize("task", peer.MORE_TASKS)
+def test_reward_change_bounds_the_real_change_near_visited_states(task):
+    env, rng = jaxgap.make(task, action_repeat=1), np.random.default_rng(0)
+    visited = [(env.from_dm_control(e.physics), action) for e, action in peer.visit(task, 40)]
+    read = jax.vmap(env.step_with_inputs)(*fidelity.stacked(visited))[2]
+    inputs = np.repeat(np.float64(read[:, 0]), 100, axis=0)
+    moves = rng.normal(size=inputs.shape) * rng.choice([0.003, 0.03, 0.3], (len(inputs), 1))
+    others = inputs + moves * (rng.random(inputs.shape) < 0.3)
+    for cosine in [i for i, probe in enumerate(env.world.task.probes) if probe.field == "xmat"]:
+        others[:, cosine] = np.clip(others[:, cosine], -1, 1)
+    change = np.abs(jax.vmap(env.world.reward)(others) - jax.vmap(env.world.reward)(inputs))
+    bound = env.world.reward_change(inputs, others)
+    assert (change <= bound + 1e-5).all() and change.any() and np.mean(bound < 1) > 0.3

@@ -57,6 +57,7 @@ SCENE = """
     ("task", "size"),
     [
         *((t, 84) for t in (*peer.DOMAINS, "reacher-hard")),
+        *(pytest.param(t, 84, marks=pytest.mark.slow) for t in peer.MORE_SCENES),
         ("walker-walk", 33),
         ("cheetah-run", 150),
     ],

@@ -14,6 +14,7 @@ import pytest
 
 import jaxgap
 from jaxgap.study.folder import Folder
+from tests.commands import outcome
 
 FIXTURE = Path(__file__).parent / "format1"
 BASE = {"preset": "smoke", "frames": 1600, "shifts": "synth_color_hard", "bounds": False}
@@ -21,17 +22,6 @@ BASE = {"preset": "smoke", "frames": 1600, "shifts": "synth_color_hard", "bounds
 
 def train(out, **changes):
     return jaxgap.train("walker-walk", "svea", out, progress=False, **(BASE | changes))
-
-
-def outcome(folder):
-    """All of a run that must not depend on interruptions."""
-    lines = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
-    log = [
-        {k: v for k, v in line.items() if k != "seconds"}
-        for line in lines
-        if line["kind"] != "evaluation"
-    ]
-    return (folder / "policy" / "weights.safetensors").read_bytes(), log
 
 
 def table(path):

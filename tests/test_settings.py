@@ -7,6 +7,7 @@ import pytest
 import jaxgap
 from jaxgap.agents import build
 from jaxgap.core import registry, settings
+from jaxgap.core.config import read_config
 from jaxgap.core.settings import resolve
 from jaxgap.training.trainer import updates_due
 
@@ -103,7 +104,7 @@ def test_every_preset_builds_every_agent_and_survives_storage(preset, agent, tas
 
 def test_a_config_file_may_have_a_byte_order_mark_and_crlf(tmp_path):
     (tmp_path / "c.toml").write_bytes(b'\xef\xbb\xbfframes = "2k"\r\nshifts = ["clean"]\r\n')
-    assert settings.parse(settings.read_config(tmp_path / "c.toml")) == {
+    assert settings.parse(read_config(tmp_path / "c.toml")) == {
         "frames": 2000,
         "shifts": ("clean",),
     }

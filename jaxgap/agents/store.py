@@ -1,8 +1,10 @@
 """Policies on disk, and by name."""
 
+import contextlib
 import dataclasses
 import hashlib
 import runpy
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,6 +62,25 @@ def save_policy(
         file.write(safetensors.numpy.save(arrays, {"frames": str(frames)}))
 
 
+@contextlib.contextmanager
+def _weights(folder: Path) -> Iterator[Any]:
+    try:
+        with safetensors.safe_open(folder / WEIGHTS, "numpy") as file:
+            yield file
+    except (safetensors.SafetensorError, OSError) as error:
+        raise JaxgapError(
+            f"Cannot read {folder / WEIGHTS} ({error}). Restore it from a copy."
+        ) from None
+
+
+def frames_behind(folder: Path) -> int:
+    """How many frames the policy in `folder` was trained on; 0 if there is none."""
+    if not (folder / WEIGHTS).is_file():
+        return 0
+    with _weights(folder) as file:
+        return int(file.metadata()["frames"])
+
+
 def fits(agent: Any, params: Any) -> bool:
     """Whether `params` have the names and shapes of the agent's policy."""
     expected = agent.policy(agent.shapes().params).params
@@ -80,16 +101,16 @@ def variants(folder: Path) -> list[Stored]:
         )
         raise JaxgapError(f"{folder.parent} holds no policy. {remedy}.")
     record = files.read_record(folder / RECORD)
-    settings = restore(record["settings"])
-    agent = build.from_settings(settings, record["action_size"])
     try:
-        with safetensors.safe_open(folder / WEIGHTS, "numpy") as file:
-            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
-            frames = int(file.metadata()["frames"])
-    except (safetensors.SafetensorError, OSError) as error:
+        settings = restore(record["settings"])
+    except JaxgapError as error:
         raise JaxgapError(
-            f"Cannot read {folder / WEIGHTS} ({error}). Restore it from a copy."
+            f"{error} If a plugin registered it, load that: --plugin=FILE.py."
         ) from None
+    agent = build.from_settings(settings, record["action_size"])
+    with _weights(folder) as file:
+        arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+    frames = frames_behind(folder)
     keys = arrays.pop(_KEYS, None)
     params = traverse_util.unflatten_dict(arrays, sep="/")
     if not fits(agent, params):

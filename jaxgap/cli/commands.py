@@ -1,6 +1,7 @@
 """Each command's flags, and the library call that it makes."""
 
 import dataclasses
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,10 @@ FLAGS = {
     "source": "the address of a mirror of DMC-GB's data folder",
     "train_shift": "the contexts to train on, such as synth_color_hard#10 (default clean)",
     "variant": "a variant of the policy, such as PAD's adapted",
+    "cluster": "the address of a Ray cluster, or auto; its nodes must share --out",
+    "dry_run": "print the grid with its memory and disk, and run nothing",
+    "index": "run this one row of the grid alone, as in --index=$SLURM_ARRAY_TASK_ID",
+    "workers": "how many runs go at a time (default one per GPU)",
     "config": "a TOML file of settings",
     "episodes": "episodes per shift",
     "frames": "the training budget in frames, such as 500k",
@@ -35,7 +40,7 @@ FLAGS = {
     "task": "a task; see jaxgap list tasks",
     "tasks": "tasks, comma-separated (default walker-walk)",
 }
-REPEATED = ("plugin", "set")
+REPEATED, SWITCHES = ("plugin", "set"), ("dry_run",)
 Options = dict[str, Any]
 
 
@@ -81,20 +86,16 @@ def _layered(*layers: Options) -> Options:
 
 
 def _study(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
-    study = jaxgap.study(**_layered(options, overrides))
-    for run in study.runs:
-        for variant, results in run.variants.items():
-            agent = run.settings.agent + ("" if variant == "default" else f" ({variant})")
-            print(
-                f"\n{agent} on {run.settings.task}, seed {run.settings.seed}\n{results.gap_table()}"
-            )
-    _point_to(study.folder)
+    print(study := jaxgap.study(**_layered(options, overrides)))
+    if options.get("dry_run"):
+        return
+    if study.failures:
+        sys.exit(f"jaxgap: {len(study.failures)} run(s) failed. Repeat the command to try again.")
+    _point_to(study.runs[0].folder if len(study.runs) == 1 else study.folder)
 
 
 def _train(options: Options, overrides: Options, arguments: Sequence[str]) -> None:
-    run = jaxgap.train(**_layered(options, overrides))
-    for variant, results in run.variants.items():
-        print(results if variant == "default" else f"\n{variant}\n{results}")
+    print(run := jaxgap.train(**_layered(options, overrides)))
     _point_to(run.folder)
 
 
@@ -160,7 +161,7 @@ def _list(options: Options, overrides: Options, arguments: Sequence[str]) -> Non
 _MEASURING = ("shifts", "episodes", "out", "task", "seed", "variant", "assets", "set")
 COMMANDS = {
     "study": Command(
-        "Train, measure and report every task, agent and seed (default --out=jaxgap-study).",
+        "Train, measure and report a grid of runs (default --out=jaxgap-study).",
         _study,
         optional=(
             "preset",
@@ -175,6 +176,10 @@ COMMANDS = {
             "episodes",
             "config",
             "out",
+            "dry_run",
+            "workers",
+            "cluster",
+            "index",
             "assets",
             "set",
         ),

@@ -3,15 +3,17 @@
 import logging
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 
 import jaxgap
-from jaxgap.cli.commands import COMMANDS, FLAGS, REPEATED, Command, Options
+from jaxgap.cli.commands import COMMANDS, FLAGS, REPEATED, SWITCHES, Command, Options
 from jaxgap.core import registry
 from jaxgap.core.errors import JaxgapError, unknown
 
 _HELP = {"-h", "--help", "help"}
+_NOT_SETTINGS = ("out", "config", "assets", "progress", "dry_run", "workers", "cluster", "index")
 
 
 def _overview() -> str:
@@ -46,13 +48,20 @@ def _usage(name: str, command: Command) -> str:
     )
 
 
+def _underscored(word: str) -> str:
+    """`--dry-run` is `--dry_run`."""
+    flag, equals, value = word.partition("=")
+    return f"--{flag[2:].replace('-', '_')}{equals}{value}" if word.startswith("--") else word
+
+
 def _run(name: str, words: Sequence[str]) -> None:
     command, parser = COMMANDS[name], flags.FlagValues()
     for flag in command.flags:
-        define = flags.DEFINE_multi_string if flag in REPEATED else flags.DEFINE_string
+        define: Any = flags.DEFINE_multi_string if flag in REPEATED else flags.DEFINE_string
+        define = flags.DEFINE_bool if flag in SWITCHES else define
         define(flag, None, FLAGS[flag], flag_values=parser)
     try:
-        arguments = parser([name, *words])[1:]
+        arguments = parser([name, *map(_underscored, words)])[1:]
     except flags.UnrecognizedFlagError as error:
         raise unknown(
             "flag", f"--{error.flagname}", [f"--{flag}" for flag in command.flags]
@@ -76,12 +85,7 @@ def _run(name: str, words: Sequence[str]) -> None:
         key, equals, value = text.partition("=")
         if not equals:
             raise JaxgapError(f"--set takes KEY=VALUE, as in --set=batch_size=64, not {text!r}.")
-        if (key := key.strip().lower().replace("-", "_")) in (
-            "out",
-            "config",
-            "assets",
-            "progress",
-        ):
+        if (key := key.strip().lower().replace("-", "_")) in _NOT_SETTINGS:
             raise JaxgapError(f"{key} is not a setting. See jaxgap {name} --help.")
         overrides[key] = value
     for plugin in options.pop("plugin", ()):

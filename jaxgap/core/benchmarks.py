@@ -1,4 +1,4 @@
-"""The games of Atari-100k and of Procgen."""
+"""The games of Atari-100k and Procgen, and the environments of Brax."""
 
 # The scores of a random player and of a human, as in Table 1 of Ma et al.
 ATARI = {
@@ -46,4 +46,18 @@ PROCGEN = (
     "ninja",
     "plunder",
     "starpilot",
+)
+
+BRAX = (
+    "ant",
+    "halfcheetah",
+    "hopper",
+    "humanoid",
+    "humanoidstandup",
+    "inverted_double_pendulum",
+    "inverted_pendulum",
+    "pusher",
+    "reacher",
+    "swimmer",
+    "walker2d",
 )

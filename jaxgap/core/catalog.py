@@ -1,6 +1,6 @@
 """The built-in entries of the registry: name, import path inside the package, description."""
 
-from jaxgap.core.benchmarks import ATARI, PROCGEN
+from jaxgap.core.benchmarks import ATARI, BRAX, PROCGEN
 
 BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
     "task": [
@@ -14,6 +14,35 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
         ("cheetah-run", "envs.tasks.cheetah:RUN", "planar runner; move at 10 m/s"),
         ("reacher-easy", "envs.tasks.reacher:EASY", "touch a large target; sparse"),
         ("reacher-hard", "envs.tasks.reacher:HARD", "touch a small target; sparse"),
+        ("cartpole-swingup_sparse", "envs.tasks.cartpole:SWINGUP_SPARSE", "swing it up; sparse"),
+        (
+            "cartpole-balance_sparse",
+            "envs.tasks.cartpole:BALANCE_SPARSE",
+            "keep it upright; sparse",
+        ),
+        ("cartpole-two_poles", "envs.tasks.cartpole:TWO_POLES", "swing two poles up"),
+        ("cartpole-three_poles", "envs.tasks.cartpole:THREE_POLES", "swing three poles up"),
+        (
+            "finger-turn_easy",
+            "envs.tasks.finger:TURN_EASY",
+            "turn a body to a large target; sparse",
+        ),
+        ("finger-turn_hard", "envs.tasks.finger:TURN_HARD", "turn it to a small target; sparse"),
+        ("hopper-stand", "envs.tasks.hopper:STAND", "planar leg; stand; sparse"),
+        ("hopper-hop", "envs.tasks.hopper:HOP", "planar leg; hop at 2 m/s; sparse"),
+        ("pendulum-swingup", "envs.tasks.pendulum:SWINGUP", "swing a pendulum up; sparse"),
+        ("acrobot-swingup", "envs.tasks.acrobot:SWINGUP", "swing a double pendulum up"),
+        ("acrobot-swingup_sparse", "envs.tasks.acrobot:SWINGUP_SPARSE", "the same; sparse"),
+        ("point_mass-easy", "envs.tasks.point_mass:EASY", "move a ball to the centre"),
+        ("point_mass-hard", "envs.tasks.point_mass:HARD", "the same, with scrambled motors"),
+        ("humanoid-stand", "envs.tasks.humanoid:STAND", "21 motors; stand still"),
+        ("humanoid-walk", "envs.tasks.humanoid:WALK", "21 motors; move at 1 m/s"),
+        ("humanoid-run", "envs.tasks.humanoid:RUN", "21 motors; move at 10 m/s"),
+        ("fish-upright", "envs.tasks.fish:UPRIGHT", "right a fish"),
+        ("fish-swim", "envs.tasks.fish:SWIM", "swim to a target"),
+        ("swimmer-swimmer6", "envs.tasks.swimmer:SIX", "6 links; swim to a target"),
+        ("swimmer-swimmer15", "envs.tasks.swimmer:FIFTEEN", "15 links; swim to a target"),
+        *((f"brax-{name}", f"envs.tasks.brax:task:{name}", "Brax's; no bounds") for name in BRAX),
         ("linear-regulator", "envs.linear:REGULATOR", "a linear system with exact constants"),
         ("gumbel-chain", "envs.gumbel:CHAIN", "a three-state MDP with Gumbel-max transitions"),
         ("toy-catch", "envs.games.toy:CATCH", "a small game with levels; catch five falling balls"),

@@ -1,7 +1,9 @@
 """The one exception for faults in a user's input."""
 
 import difflib
+import importlib
 from collections.abc import Iterable
+from typing import Any
 
 
 class JaxgapError(ValueError):
@@ -15,3 +17,14 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> JaxgapError:
     if nearest:
         return JaxgapError(f"Unknown {kind} {name!r}. Did you mean {' or '.join(nearest)}?")
     return JaxgapError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices) or '(none)'}.")
+
+
+def optional(module: str, extra: str, user: str = "This task") -> Any:
+    """Imports a module that an extra of jaxgap's installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise JaxgapError(
+            f"{user} needs the extra {extra} ({error}). In a checkout of jaxgap, run: "
+            f"pip install '.[{extra}]'"
+        ) from None

@@ -21,6 +21,7 @@ class Entry:
     name: str
     description: str
     source: Any  # The object itself, or "module:attribute[:argument]" inside the package.
+    local: bool = False  # Registered outside any plugin, so that other processes lack it.
 
     def load(self) -> Any:
         if not isinstance(self.source, str):
@@ -38,7 +39,8 @@ _entries: dict[str, dict[str, Entry]] = {
     kind: {_folded(name): Entry(name, description, source) for name, source, description in rows}
     for kind, rows in catalog.BUILT_IN.items()
 }
-_plugins: set[Path] = set()
+_plugins: list[Path] = []
+_loading: list[Path] = []
 
 
 def entries(kind: str) -> list[Entry]:
@@ -84,7 +86,7 @@ def register(kind: str, name: str, value: Any, description: str = "") -> None:
         )
     if has(kind, name) and isinstance(find(kind, name).source, str):
         raise JaxgapError(f"The {kind} {name!r} is built in. Register yours under another name.")
-    _entries[kind][_folded(name)] = Entry(name.lower(), description, value)
+    _entries[kind][_folded(name)] = Entry(name.lower(), description, value, not _loading)
 
 
 def load_plugin(file: str | Path) -> None:
@@ -93,5 +95,18 @@ def load_plugin(file: str | Path) -> None:
     if not path.is_file():
         raise JaxgapError(f"The plugin {file} does not exist. Give the path of a Python file.")
     if path not in _plugins:
-        runpy.run_path(str(path))
-        _plugins.add(path)
+        _loading.append(path)
+        try:
+            runpy.run_path(str(path))
+        finally:
+            _loading.pop()
+        _plugins.append(path)
+
+
+def plugins() -> tuple[Path, ...]:
+    """The plugins loaded so far, in order."""
+    return tuple(_plugins)
+
+
+def has_local_entries() -> bool:
+    return any(entry.local for kind in KINDS for entry in entries(kind))

@@ -2,9 +2,7 @@
 
 import dataclasses
 import math
-import tomllib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from jaxgap.core import recipes, registry, values
@@ -246,6 +244,7 @@ _NAMED = {
     "encoder": "encoder",
     "selector": "selector",
 }
+LISTS = ("shifts", "candidates")
 _RECIPES = ("augmentation", "strong_augmentation", "feature_augmentation", "acting_augmentation")
 
 
@@ -264,12 +263,18 @@ def _typed(key: str, value: Any) -> Any:
     return registry.find(_NAMED[key], value).name if key in _NAMED else value
 
 
+def key_of(typed: str, also: tuple[str, ...] = ()) -> str:
+    """The name of a setting, or one of `also`, whatever its case and hyphens."""
+    if (key := typed.strip().lower().replace("-", "_")) not in (known := (*_DEFAULTS, *also)):
+        raise unknown("setting", typed, known)
+    return key
+
+
 def parse(raw: Mapping[str, Any]) -> dict[str, Any]:
     """Checks the keys of one layer of settings and gives its values their types. None is unset."""
     layer = {}
     for typed, value in raw.items():
-        if (key := typed.strip().lower().replace("-", "_")) not in _DEFAULTS:
-            raise unknown("setting", typed, _DEFAULTS)
+        key = key_of(typed)
         if value is not None:
             layer[key] = _typed(key, value)
     if "frames" in layer and "agent_steps" in layer:
@@ -285,18 +290,6 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
             merged = {k: v for k, v in merged.items() if k not in ("frames", "agent_steps")}
         merged |= layer
     return merged
-
-
-def read_config(file: str | Path | None) -> dict[str, Any]:
-    """Reads a TOML file of settings."""
-    if file is None:
-        return {}
-    try:
-        return tomllib.loads(Path(file).expanduser().read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        raise JaxgapError(f"The config file {file} does not exist.") from None
-    except ValueError as error:
-        raise JaxgapError(f"{file} is not TOML in UTF-8: {error}.") from None
 
 
 def completed(identity: Mapping[str, Any]) -> dict[str, Any]:

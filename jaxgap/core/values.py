@@ -32,6 +32,10 @@ def names(value: Any) -> tuple[str, ...]:
 
 def coerce(name: str, value: Any, like: Any) -> Any:
     """Returns `value` as the type of `like`."""
+    if isinstance(value, dict) or (isinstance(value, list | tuple) and not isinstance(like, tuple)):
+        raise JaxgapError(
+            f"{name} takes one value here, not {value!r}. Only a study sweeps a list."
+        )
     if isinstance(like, bool):
         if (text := str(value).strip().lower()) not in _TRUTH:
             raise JaxgapError(f"{name} must be true or false, not {value!r}.")

@@ -2,10 +2,11 @@
 
 from jaxgap.envs.env import Env
 from jaxgap.envs.games import Game
-from jaxgap.envs.making import AnyEnv, from_settings, make
+from jaxgap.envs.making import AnyEnv, arguments, from_settings, make
+from jaxgap.envs.probes import Probe
 from jaxgap.envs.shift import Shift
 from jaxgap.envs.state import Noise, State
-from jaxgap.envs.task import Probe, Task
+from jaxgap.envs.task import Task
 
 __all__ = [
     "AnyEnv",
@@ -16,6 +17,7 @@ __all__ = [
     "Shift",
     "State",
     "Task",
+    "arguments",
     "from_settings",
     "make",
 ]

@@ -73,8 +73,11 @@ def render(env: Env, states: State, looks: Any = None) -> jax.Array:
     return _finish(env, states, frames) if env.shift.overrides("pixels") else frames
 
 
+def frames(env: Env, observes: str, states: State) -> jax.Array:
+    """`Env.observe` of each state."""
+    return render(env, states) if observes == "pixels" else _vectors(_only(env), observes, states)
+
+
 def observe(env: Env, policy: Policy, states: State) -> jax.Array:
     """The newest frame of what `policy` observes."""
-    if policy.observes == "pixels":
-        return render(env, states)
-    return _vectors(_only(env), policy.observes, states)
+    return frames(env, policy.observes, states)

@@ -16,6 +16,11 @@ from jaxgap.envs.state import InitNoise, Noise, ShiftNoise, State, StepNoise
 from jaxgap.envs.world import World
 
 
+def domain(task: str) -> str:
+    """Tasks of one domain share a body. Each of Brax's has its own."""
+    return task if task.startswith("brax-") else task.split("-")[0]
+
+
 class Env(struct.PyTreeNode):
     """A pytree of pure functions of one episode; batch them with `jax.vmap`.
 
@@ -130,9 +135,12 @@ class Env(struct.PyTreeNode):
             lambda row: self.shift.apply("reward", state.shift, self.world.reward(row))
         )(inputs)
         broken = ~(jnp.isfinite(qpos).all() & jnp.isfinite(qvel).all())
-        t = state.t + 1
+        t, ended = state.t + 1, broken
+        if self.world.terminates:  # Frames of the repeat that follow the end earn nothing.
+            ends = jax.vmap(self.world.ends)(inputs)
+            rewards, ended = jnp.where(jnp.cumsum(ends) > ends, 0.0, rewards), broken | ends.any()
         moved = state.replace(
-            qpos=qpos, qvel=qvel, t=t, terminated=broken, truncated=t >= self.episode_steps
+            qpos=qpos, qvel=qvel, t=t, terminated=ended, truncated=t >= self.episode_steps
         )
         reward = jnp.where(broken, jnp.nan, sum(rewards))
         return jax.tree.map(
@@ -185,7 +193,7 @@ class Env(struct.PyTreeNode):
         """Refuses a policy that expects other observations than this environment gives."""
         if policy.observes not in (kinds := ("pixels", "state", "sensors")):
             raise unknown("kind of observation", policy.observes, kinds)
-        policy.expect(self, (policy.task or self.task).split("-")[0] == self.task.split("-")[0])
+        policy.expect(self, domain(policy.task or self.task) == domain(self.task))
 
 
 @jax.custom_jvp

@@ -72,12 +72,11 @@ def make(
     return Env.of(world, frames // world.action_repeat, entry.name)
 
 
+def arguments(settings: Settings) -> tuple[tuple[str, Any], ...]:
+    """The settings that decide the environment."""
+    names = "task image_size action_repeat episode_frames actuator_noise train_levels"
+    return tuple((name, getattr(settings, name)) for name in names.split())
+
+
 def from_settings(settings: Settings) -> Any:
-    return make(
-        settings.task,
-        settings.image_size,
-        settings.action_repeat,
-        episode_frames=settings.episode_frames,
-        actuator_noise=settings.actuator_noise,
-        train_levels=settings.train_levels,
-    )
+    return make(**dict(arguments(settings)))

@@ -5,10 +5,11 @@ import copy
 import jax
 import jax.numpy as jnp
 import mujoco
+import numpy as np
 from mujoco import mjx
 
 from jaxgap.envs.state import Fields
-from jaxgap.envs.task import Task
+from jaxgap.envs.task import Task, control_ranges
 
 
 class MjxEngine:
@@ -20,6 +21,7 @@ class MjxEngine:
     def __init__(self, model: mujoco.MjModel, task: Task, action_repeat: int):
         self.model, self._substeps, self._repeat = model, task.substeps, action_repeat
         self._probes = [(probe.field, probe.address(model)) for probe in task.probes]
+        self._before = np.array([probe.before for probe in task.probes])
         model = copy.copy(model)
         # MJX refuses this flag, which only reports the energy.
         model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)
@@ -29,15 +31,20 @@ class MjxEngine:
 
     def _advance(self, inputs: jax.Array, fields: Fields) -> jax.Array:
         model = self._model.replace(**fields)
-        qpos, qvel, ctrl = jnp.split(inputs, [model.nq, model.nq + model.nv])
+        qpos, qvel, action = jnp.split(inputs, [model.nq, model.nq + model.nv])
+        centres, widths = control_ranges(self.model)
 
-        def frame(data: mjx.Data, _: None) -> tuple[mjx.Data, jax.Array]:
-            data = jax.lax.fori_loop(0, self._substeps, lambda _, d: mjx.step(model, d), data)
+        def read(data: mjx.Data) -> jax.Array:
             # A step leaves derived fields one substep old. XLA drops all that no probe reads.
             fresh = mjx.forward(model, data)
-            return data, jnp.stack([getattr(fresh, f).ravel()[at] for f, at in self._probes])
+            return jnp.stack([getattr(fresh, f).ravel()[at] for f, at in self._probes])
+
+        def frame(data: mjx.Data, _: None) -> tuple[mjx.Data, jax.Array]:
+            before = read(data) if self._before.any() else 0.0
+            data = jax.lax.fori_loop(0, self._substeps, lambda _, d: mjx.step(model, d), data)
+            return data, jnp.where(self._before, before, read(data))
 
         with jax.default_matmul_precision("highest"):
-            start = self._data.replace(qpos=qpos, qvel=qvel, ctrl=ctrl)
+            start = self._data.replace(qpos=qpos, qvel=qvel, ctrl=centres + widths * action)
             data, readings = jax.lax.scan(frame, start, length=self._repeat)
         return jnp.concatenate([data.qpos, data.qvel, readings.ravel()])

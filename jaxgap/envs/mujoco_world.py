@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import warnings
 from typing import Any
 
 import jax
@@ -15,7 +14,7 @@ from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.runtime import raw_key
 from jaxgap.envs.native import NativeEngine
 from jaxgap.envs.state import Fields, State
-from jaxgap.envs.task import Start, Task
+from jaxgap.envs.task import Start, Task, quietly
 from jaxgap.envs.world import Motion, World
 from jaxgap.render import Appearance, Effects, Renderer
 
@@ -35,8 +34,7 @@ _COPIED_FIELDS = (
 
 @functools.lru_cache(maxsize=16)
 def _renderer(task: Task, size: int, camera: int, effects: Effects) -> Renderer:
-    with warnings.catch_warnings(), jax.ensure_compile_time_eval():
-        warnings.filterwarnings("ignore", "compiler attribute 'settotalmass'")
+    with quietly(), jax.ensure_compile_time_eval():
         return Renderer.create(task.spec(), size, camera, effects)
 
 
@@ -104,6 +102,18 @@ class MujocoWorld(World):
     def sparse(self) -> bool:
         return self.task.clearance is not None
 
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        return self.task.reward_range
+
+    @property
+    def terminates(self) -> bool:
+        return self.task.ends is not None
+
+    def ends(self, inputs: jax.Array) -> jax.Array:
+        assert self.task.ends is not None
+        return self.task.ends(inputs)
+
     def model_fields(self, names: tuple[str, ...]) -> Fields:
         known = (name for name in names if hasattr(self.model, name))
         return {name: jnp.asarray(getattr(self.model, name), jnp.float32) for name in known}
@@ -112,13 +122,15 @@ class MujocoWorld(World):
         moved = np.abs(
             np.clip(others, *self.task.saturation) - np.clip(inputs, *self.task.saturation)
         )
-        if self.task.clearance is not None:
-            # The sum bounds every norm that a clearance uses. The margin covers float32 rounding.
-            reach = moved.sum(-1)
-            return 1.0 * ((reach > 0) & (reach + 1e-6 >= np.abs(self.task.clearance(inputs))))
-        if self.task.slopes is not None:
-            return np.minimum(moved @ self.task.slopes, 1.0)
-        return super().reward_change(inputs, others)
+        task, whole = self.task, np.ptp(self.reward_range)
+        if task.clearance is None and task.slopes is None:
+            return super().reward_change(inputs, others)
+        change = np.minimum(moved @ (task.slopes or np.zeros(moved.shape[-1])), whole)
+        if task.clearance is None:
+            return change
+        # The sum bounds every norm that a clearance uses. The margin covers float32 rounding.
+        reach = moved.sum(-1)
+        return np.where((reach > 0) & (reach + 1e-6 >= abs(task.clearance(inputs))), whole, change)
 
     def pixel_steps(self, state: State) -> jax.Array:
         return self.renderer.pixel_steps(state.qpos, state.fields)
@@ -130,7 +142,8 @@ class MujocoWorld(World):
         unsensed = [model.joint(name).qposadr[0] for name in self.task.unsensed]
         others = np.setdiff1d(np.arange(model.nq), [*hinges, *unsensed])
         angles = state.qpos[np.setdiff1d(hinges, unsensed)]
-        goals = [state.fields["geom_pos"][model.geom(name).id] for name in self.task.goals]
+        kind = "site" if "site_pos" in state.fields else "geom"
+        goals = [state.fields[f"{kind}_pos"][getattr(model, kind)(n).id] for n in self.task.goals]
         return jnp.concatenate(
             [jnp.sin(angles), jnp.cos(angles), state.qpos[others], state.qvel, *goals]
         )

@@ -13,9 +13,10 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from jaxgap.envs.state import Fields
-from jaxgap.envs.task import Task
+from jaxgap.envs.task import Task, control_ranges
 
 DIFFERENCE_STEP = 1e-8
+_Stage = mujoco.mjtStage
 _MAX_ROWS = 4096  # Simulations held at once.
 _ROWS_PER_THREAD = 4
 _BLOWN_UP = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{x}")) for x in ("QPOS", "QVEL", "QACC")]
@@ -32,6 +33,10 @@ class NativeEngine:
     def __init__(self, model: mujoco.MjModel, task: Task, action_repeat: int):
         self.model, self._substeps, self._repeat = model, task.substeps, action_repeat
         self._probes = [(probe.field, probe.address(model)) for probe in task.probes]
+        self._before = np.array([probe.before for probe in task.probes])
+        self._centres, self._widths = control_ranges(model)
+        forces = any(probe.needs_forces(model) for probe in task.probes)
+        self._stage = (_Stage.mjSTAGE_ACC if forces else _Stage.mjSTAGE_VEL).value
         self._outputs = model.nq + model.nv + action_repeat * len(task.probes)
         self._lock = threading.Lock()
         self._batch = functools.lru_cache(maxsize=8)(self._new_batch)
@@ -61,20 +66,26 @@ class NativeEngine:
         )
         with self._lock:
             batch = self._batch(len(inputs), tuple(fields))
-            batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+            batch.reset(stage=_Stage.mjSTAGE_NONE.value)
             for name, value in fields.items():
                 batch.expand(name)[:] = value
             if _INERTIAL & fields.keys():
                 batch.set_const()
-            batch.qpos, batch.qvel, batch.ctrl = np.split(inputs, [nq, nq + nv], axis=1)
-            readings = []
-            for _ in range(self._repeat):
+            batch.qpos, batch.qvel, actions = np.split(inputs, [nq, nq + nv], axis=1)
+            batch.ctrl = self._centres + self._widths * actions
+
+            def read_after(move: Callable[..., None], **options: int) -> np.ndarray:
                 try:
-                    batch.step(nstep=self._substeps, stage=mujoco.mjtStage.mjSTAGE_VEL.value)
+                    move(stage=self._stage, **options)
                 except SimulationError as error:
                     broken[error.ids] = True
-                for field, at in self._probes:
-                    readings.append(batch.bind(field).reshape(len(inputs), -1)[:, at].copy())
+                flat = (batch.bind(f).reshape(len(inputs), -1)[:, at] for f, at in self._probes)
+                return np.column_stack(list(flat))
+
+            readings, now = [], read_after(batch.forward) if self._before.any() else 0.0
+            for _ in range(self._repeat):
+                before, now = now, read_after(batch.step, nstep=self._substeps)
+                readings.append(np.where(self._before, before, now))
             outputs = np.column_stack([batch.qpos, batch.qvel, *readings])
             broken |= batch.warning[:, _BLOWN_UP].reshape(len(inputs), -1).any(axis=1)
         return np.where(broken[:, None], np.nan, outputs)

@@ -178,6 +178,17 @@ class Request:
             )
         return self.world.image_size
 
+    def expect_scenery(self, textures: tuple[str, ...], materials: tuple[str, ...] = ()) -> None:
+        self.expect_images()
+        look = self.world.appearance
+        for kind, names in (("texture", textures), ("material", materials)):
+            if lacking := set(names) - set(getattr(look, f"{kind}s")):
+                raise JaxgapError(
+                    f"The shift {self.name} repaints the {kind} {min(lacking)!r}, which "
+                    f"{self.task} lacks. Give its sky and floor built-in textures, or choose "
+                    "other shifts."
+                )
+
     def expect_fields(self, names: tuple[str, ...]) -> None:
         if len(self.world.model_fields(names)) < len(names):
             raise JaxgapError(f"The shift {self.name} changes {names[0]}, which this task lacks.")

@@ -1,42 +1,24 @@
 """The description of a MuJoCo task, and the pieces that tasks share."""
 
+import contextlib
 import dataclasses
 import importlib.resources
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxgap.envs.probes import Probe
+
 if TYPE_CHECKING:
     from jaxgap.envs.mujoco_world import MujocoWorld
 
 Start = tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]
-_KINDS = {"xpos": "body", "xmat": "body", "sensordata": "sensor", "ctrl": "actuator"}
-
-
-class Probe(NamedTuple):
-    """One number that a reward reads: `Probe("xpos", "torso", 2)` is the torso's height."""
-
-    field: str
-    name: str
-    component: int = 0
-
-    def address(self, model: mujoco.MjModel) -> int:
-        """The position of the number in the flattened `MjData` field."""
-        if self.field in ("qpos", "qvel"):
-            joint = model.joint(self.name)
-            return (
-                int((joint.qposadr if self.field == "qpos" else joint.dofadr)[0]) + self.component
-            )
-        owner = getattr(model, _KINDS.get(self.field, self.field.split("_")[0]))(self.name)
-        if self.field == "sensordata":
-            return int(owner.adr[0]) + self.component
-        width = 9 if self.field.endswith("mat") else 3 if self.field.endswith("pos") else 1
-        return owner.id * width + self.component
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,15 +30,18 @@ class Task:
       start: `(model, numpy generator) -> (qpos, qvel, model fields)`. It runs on the host, once
         per episode, so it may reject or simulate.
       probes: what the reward reads after each frame.
-      reward: from the probes' values to a reward in [0, 1], in `jax.numpy`.
+      reward: from the probes' values to a reward within `reward_range`, in `jax.numpy`.
       substeps: physics steps per frame.
       action_repeat: frames per agent step, unless the user chooses.
       slopes: for a continuous reward, a proven bound on its slope in each probe.
       saturation: the least and greatest value of each probe beyond which the reward is flat.
       clearance: for a reward that jumps, from NumPy rows of probe values to a number that is zero
-        where it jumps, and changes by no more than the sum of the probes' changes.
+        where it jumps, and changes by no more than the sum of the probes' changes. With `slopes`,
+        those bound the reward on either side.
       unsensed: joints whose position does not matter to the task, such as the distance walked.
-      goals: geoms that `start` places, whose positions an agent without a camera is told.
+      goals: geoms or sites that `start` places, whose positions an agent without a camera is told.
+      ends: from the probes' values to whether the episode terminates with this frame.
+      reward_range: of one frame's reward; infinite if there is none.
     """
 
     spec: Callable[[], mujoco.MjSpec]
@@ -70,10 +55,13 @@ class Task:
     clearance: Callable[[np.ndarray], np.ndarray] | None = None
     unsensed: tuple[str, ...] = ()
     goals: tuple[str, ...] = ()
+    ends: Callable[[jax.Array], jax.Array] | None = None
+    reward_range: tuple[float, float] = (0.0, 1.0)
 
     @property
     def defaults(self) -> Mapping[str, Any]:
-        return {"action_repeat": self.action_repeat}
+        bounded = self.ends is None and bool(np.isfinite(self.reward_range).all())
+        return {"action_repeat": self.action_repeat} | ({} if bounded else {"bounds": False})
 
     def world(self, **options: Any) -> "MujocoWorld":
         from jaxgap.envs.mujoco_world import MujocoWorld
@@ -87,15 +75,41 @@ def suite_spec(domain: str) -> mujoco.MjSpec:
     return mujoco.MjSpec.from_file(str(folder / f"{domain}.xml"))
 
 
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Both cheetahs use an attribute of which MuJoCo warns at each compilation."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "compiler attribute 'settotalmass'")
+        yield
+
+
 def random_joints(model: mujoco.MjModel, rng: np.random.Generator) -> np.ndarray:
-    """`qpos` with limited joints uniform in their range, and free hinges in [-π, π]."""
+    """`qpos` with limited joints uniform in their range, other hinges in [-π, π], and free
+    bodies turned as dm_control turns them.
+    """
     qpos = model.qpos0.copy()
     for joint, at in enumerate(model.jnt_qposadr):
         if model.jnt_limited[joint]:
             qpos[at] = rng.uniform(*model.jnt_range[joint])
         elif model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE:
             qpos[at] = rng.uniform(-np.pi, np.pi)
+        elif model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE:
+            qpos[at + 3 : at + 7] = unit(rng.uniform(size=4))
     return qpos
+
+
+def at_random(model: mujoco.MjModel, rng: np.random.Generator) -> Start:
+    """`random_joints`, at rest."""
+    return random_joints(model, rng), np.zeros(model.nv), {}
+
+
+def clear_at_random(model: mujoco.MjModel, rng: np.random.Generator) -> Start:
+    """The same, with nothing touching."""
+    return without_contact(model, lambda: random_joints(model, rng)), np.zeros(model.nv), {}
+
+
+def unit(vector: np.ndarray) -> np.ndarray:
+    return vector / np.linalg.norm(vector)
 
 
 def without_contact(model: mujoco.MjModel, propose: Callable[[], np.ndarray]) -> np.ndarray:
@@ -107,6 +121,24 @@ def without_contact(model: mujoco.MjModel, propose: Callable[[], np.ndarray]) ->
         if not data.ncon:
             return data.qpos.copy()
     raise RuntimeError("No start without contact was found in 1,000 draws.")
+
+
+def control_ranges(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
+    """The centres and half-widths that map actions in ±1 onto the actuators' ranges."""
+    limited = model.actuator_ctrllimited.astype(bool)[:, None]
+    lo, hi = np.where(limited, model.actuator_ctrlrange, (-1.0, 1.0)).T
+    return (lo + hi) / 2, (hi - lo) / 2
+
+
+def apart(inputs: Any) -> Any:
+    """The distance between two points, which are the halves of the last axis."""
+    half = inputs.shape[-1] // 2
+    return (((inputs[..., :half] - inputs[..., half:]) ** 2).sum(-1) + 1e-24) ** 0.5
+
+
+def gentle(controls: jax.Array) -> jax.Array:
+    """1 without effort, and 0.8 at full effort. Its slope is at most 0.4 / len(controls)."""
+    return 1 - jnp.minimum(controls**2, 1.0).mean() / 5
 
 
 def bell(x: jax.Array, margin: float) -> jax.Array:

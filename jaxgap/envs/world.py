@@ -56,6 +56,15 @@ class World(struct.PyTreeNode):
         """Whether the reward jumps, and so has no Lipschitz constant."""
         return False
 
+    @property
+    def terminates(self) -> bool:
+        """Whether `ends` can be true."""
+        return False
+
+    def ends(self, inputs: jax.Array) -> jax.Array:
+        """Whether the episode terminates with a frame, from its row of `reward_inputs`."""
+        raise NotImplementedError
+
     def model_fields(self, names: tuple[str, ...]) -> Fields:
         """The unshifted values of those of `names` that `State.fields` can override."""
         return {}

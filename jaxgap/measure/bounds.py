@@ -1,7 +1,9 @@
 """Every bound beside the measured gap."""
 
+import math
 from collections.abc import Sequence
 
+from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import TrainingDraws
 from jaxgap.core.settings import check_range
 from jaxgap.envs import AnyEnv, Env, Game
@@ -21,6 +23,12 @@ SWITCH_POINTS, LINEARIZED_EPISODES = 10, 2
 def check_env(env: AnyEnv) -> None:
     if isinstance(env, Game):
         raise env.refusal("it has no Jacobians, no Lipschitz constants and no bounds")
+    if env.world.terminates or not all(map(math.isfinite, env.reward_range)):
+        cause = "ends early" if env.world.terminates else "states no reward_range"
+        raise JaxgapError(
+            f"The bounds need a bounded reward over a fixed horizon, and {env.task} {cause}. Use "
+            "evaluate, or bounds=false."
+        )
 
 
 def check_options(**options: int) -> None:

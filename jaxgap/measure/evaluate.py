@@ -29,6 +29,8 @@ class Returns:
         for name, values in (("return", rewards), ("gap", gaps)):
             self._samples.add(name, values.sum(0))
             self._samples.add(f"{name}_discounted", weights @ values)
+        if pair.setup.env.world.terminates:
+            self._samples.add("episode_steps", pair.test.live[:, :n].sum(0))
         self._samples.add_curve("reward", rewards)
         self._samples.add("draw", _describe_draws(pair))
         self._broken += int(pair.test.broken[:n].sum())
@@ -79,9 +81,11 @@ def _twin_frames(pair: Pair, episode: int) -> dict[str, np.ndarray]:
     apart = (
         np.linalg.norm((pair.clean.before - pair.test.before)[:, episode, :size], axis=1) > _PARTED
     )
+    steps = (pair.clean.live | pair.test.live)[:, episode].sum()
     runs = {"worst_clean": pair.clean, "worst_test": pair.test}
     frames = {
-        name: np.array([np.asarray(f)[episode] for f in run.frames]) for name, run in runs.items()
+        name: np.array([np.asarray(frame)[episode] for frame in run.frames[:steps]])
+        for name, run in runs.items()
     }
     return frames | {"worst_parts_at": np.array(apart.argmax() if apart.any() else -1)}
 
@@ -106,14 +110,15 @@ class Deviations:
                 for level in pair.setup.policy.levels
             }
             found["policy_deviation", ""] = np.linalg.norm(plain.actions - shifted.actions, axis=-1)
+            live = plain.live[:, : pair.count]
             for (metric, level), values in found.items():
-                values = values[:, : pair.count]
-                add_deviation(self._samples, (metric, level, at), values)
+                values = np.where(live, values[:, : pair.count], 0.0)
+                add_deviation(self._samples, (metric, level, at), values, live.all() or live)
                 self._samples.add_curve(column_name(metric, level, at), values)
                 self._samples.add_curve(f"{column_name(metric, level, at)}_squared", values**2)
         for level in pair.setup.policy.levels:
-            for features in pair.clean.features:
-                x = np.asarray(features[level], np.float64)[: pair.count]
+            for features, live in zip(pair.clean.features, pair.clean.live, strict=True):
+                x = np.asarray(features[level], np.float64)[: pair.count][live[: pair.count]]
                 self._moments[level] += np.stack(
                     [np.full(x.shape[1], len(x)), x.sum(0), (x * x).sum(0)]
                 )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxgap.core.errors import JaxgapError, unknown
+from jaxgap.core.table import Table, Tabular
 from jaxgap.measure.intervals import Interval, mean_interval
 from jaxgap.theory import Bound
 from jaxgap.theory.constants import TIERS, VACUOUS_RATIO
@@ -97,7 +98,7 @@ class Findings:
                 )
 
 
-class Results(Mapping[str, Findings]):
+class Results(Tabular, Mapping[str, Findings]):
     """Findings by shift, `clean` first: `results["video_hard"]["gap"].value`."""
 
     def __init__(self, findings: Mapping[str, Findings]):
@@ -120,68 +121,63 @@ class Results(Mapping[str, Findings]):
             for row in found.rows
         ]
 
-    def gap_table(self) -> str:
-        table = [("shift", "return [95%]", "gap [95%]", "policy deviation", "assets")]
-        for shift, found in self.items():
-            if found.find("return"):
-                gap = "" if shift == "clean" else with_interval(found["gap"])
-                deviation = with_interval(found.find("policy_deviation"), interval=False)
-                table.append((shift, with_interval(found["return"]), gap, deviation, found.assets))
-        real: list[tuple[str, ...]] = [
-            ("shift", "return in jaxgap", "in dm_control", "difference [95%]")
+    def tables(self) -> list[Table]:
+        notes = [f"{shift}: {note}" for shift, found in self.items() for note in found.notes]
+        real = "return", "return_dm_control", "return_minus_dm_control"
+        return [
+            self.gap_table(),
+            self._table(real, "return in jaxgap", "in dm_control", "difference [95%]"),
+            self._table(["human_normalized"], "human-normalised score [95%]"),
+            self.bound_table(),
+            self.constant_table(),
+            Table((), (), notes),
         ]
-        for shift, found in self.items():
-            if found.find("return_dm_control"):
-                real.append(
-                    (
-                        shift,
-                        *(
-                            with_interval(found[m])
-                            for m in ("return", "return_dm_control", "return_minus_dm_control")
-                        ),
-                    )
-                )
-        human = [
-            (shift, with_interval(row))
+
+    def gap_table(self) -> Table:
+        rows = [
+            (
+                shift,
+                with_interval(found["return"]),
+                "" if shift == "clean" else with_interval(found["gap"]),
+                with_interval(found.find("policy_deviation"), interval=False),
+                found.assets,
+            )
             for shift, found in self.items()
-            if (row := found.find("human_normalized"))
+            if found.find("return")
         ]
-        tables: list[Any] = [table, real, [("shift", "human-normalised score [95%]"), *human]]
-        return "\n\n".join(filter(None, map(_aligned, tables)))
+        return Table(("shift", "return [95%]", "gap [95%]", "policy deviation", "assets"), rows)
 
-    def bound_table(self) -> str:
-        table = [("shift", "|discounted gap|", "bound", "value", "of range", "tier")]
-        for shift, found in self.items():
-            for name, row, ratio in found.bounds():
-                share = f"{ratio:.1%}" + (" vacuous" if ratio >= VACUOUS_RATIO else "")
-                table.append(
-                    (
-                        shift,
-                        figure(found.bounded_gap(name)),
-                        name,
-                        figure(row.value),
-                        share,
-                        row.tier,
-                    )
-                )
-        return _aligned(table)
+    def bound_table(self) -> Table:
+        rows = [
+            (
+                shift,
+                figure(found.bounded_gap(name)),
+                name,
+                figure(row.value),
+                f"{ratio:.1%}" + (" vacuous" if ratio >= VACUOUS_RATIO else ""),
+                row.tier,
+            )
+            for shift, found in self.items()
+            for name, row, ratio in found.bounds()
+        ]
+        return Table(("shift", "|discounted gap|", "bound", "value", "of range", "tier"), rows)
 
-    def constant_table(self) -> str:
+    def constant_table(self) -> Table:
         clean = self["clean"]
         names = dict.fromkeys(row.metric for row in clean.rows if row.metric.startswith("L_"))
         rows = [
             (name, *(with_interval(clean.find(name, tier=tier)) for tier in TIERS))
             for name in names
         ]
-        return _aligned([("constant", *TIERS), *rows])
+        return Table(("constant", *TIERS), rows)
 
-    def __repr__(self) -> str:
-        notes = "\n".join(
-            f"{shift}: {note}" for shift, found in self.items() for note in found.notes
-        )
-        return "\n\n".join(
-            filter(None, (self.gap_table(), self.bound_table(), self.constant_table(), notes))
-        )
+    def _table(self, metrics: Sequence[str], *titles: str) -> Table:
+        rows = [
+            (shift, *(with_interval(found[metric]) for metric in metrics))
+            for shift, found in self.items()
+            if all(map(found.find, metrics))
+        ]
+        return Table(("shift", *titles), rows)
 
 
 def figure(value: float) -> str:
@@ -194,14 +190,6 @@ def with_interval(row: Row | Interval | None, interval: bool = True) -> str:
         return ""
     shown = interval and math.isfinite(row.lo) and row.lo != row.hi
     return figure(row.value) + (f" [{figure(row.lo)}, {figure(row.hi)}]" if shown else "")
-
-
-def _aligned(table: Sequence[Sequence[str]]) -> str:
-    """A table as text; empty if it has only its heading."""
-    if len(table) == 1:
-        return ""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in table)
 
 
 class Samples:

@@ -31,6 +31,7 @@ class Simulator:
         if (
             not isinstance(world, MujocoWorld)
             or world.actuator_noise
+            or env.task.startswith("brax-")
             or env.task not in [row[0] for row in catalog.BUILT_IN["task"]]
         ):
             raise JaxgapError(

@@ -26,6 +26,7 @@ class Trajectory:
       inputs: (steps, episodes, frames, inputs), what the reward read.
       before: (steps, episodes, size), the state vectors.
       after: the state vectors to which the actions led.
+      live: (steps, episodes), whether the episode had not yet terminated.
     """
 
     states: list[State]
@@ -36,6 +37,7 @@ class Trajectory:
     inputs: np.ndarray
     before: np.ndarray
     after: np.ndarray
+    live: np.ndarray
 
     @property
     def broken(self) -> np.ndarray:
@@ -95,24 +97,30 @@ def play(
     states, frames and features are dropped.
     """
     state = script[start] if script else batched.init(env, noise.init)
+    kept: list[Any]
+    numbers: list[Any]
     carry, stack, kept, numbers = begin(policy, noise.policy_key), None, [], []
     for t in range(start, env.episode_steps):
         state, draw = script[t] if t < len(script) else state, noise.steps[:, t]
+        if env.world.terminates and numbers and np.all(numbers[-1][-1]):
+            numbers.append(numbers[-1])  # Every episode had ended by the step before.
+            kept += kept[-1:]
+            continue
         frame = batched.observe(env, policy, state)
         stack = stacked(stack, frame, policy.frame_stack)
         carry, action, features = act(policy, carry, stack, draw.policy)
         following, reward, read = batched.step(env, state, action, draw)
-        numbers.append(
-            (action, reward, read, state.qpos, state.qvel, following.qpos, following.qvel)
-        )
+        vectors = state.qpos, state.qvel, following.qpos, following.qvel
+        numbers.append((action, reward, read, *vectors, state.terminated))
         if keep:
             kept.append((state, frame, features))
         state = following
-    actions, rewards, inputs, *parts = (np.array(x, np.float64) for x in zip(*numbers, strict=True))
+    columns = (np.array(x, np.float64) for x in zip(*numbers, strict=True))
+    actions, rewards, inputs, *parts, ended = columns
     states, frames, levels = map(list, zip(*kept, strict=True)) if keep else ([], [], [])
     before, after = np.concatenate(parts[:2], axis=-1), np.concatenate(parts[2:], axis=-1)
     return Trajectory(
-        states, frames, levels, actions, np.nan_to_num(rewards), inputs, before, after
+        states, frames, levels, actions, np.nan_to_num(rewards), inputs, before, after, ended == 0
     )
 
 

@@ -93,7 +93,7 @@ class Pose:
         if (pos := self._tracking("light", index)) is not None:
             return pos, model.light_dir0[index]
         body = self._bodies[model.light_bodyid[index]]
-        pos = body.pos + apply(body.rot, model.light_pos[index])
+        pos = body.pos + apply(body.rot, self.field("light_pos")[index])
         if (target := self._target("light", index)) is not None:
             return pos, (target - pos) / jnp.linalg.norm(target - pos)
         return pos, apply(body.rot, model.light_dir[index])

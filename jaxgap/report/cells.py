@@ -33,6 +33,11 @@ class Cell:
     record: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
+    def policy_variant(self) -> str:
+        """What `load_policy` calls it. The label's variant may also have a study's name for it."""
+        return self.record.get("policy_variant", self.label.variant)
+
+    @property
     def is_latest(self) -> bool:
         """Whether its folder holds no results of a longer budget."""
         budgets = (int(b) for variant in self.record["measurements"].values() for b in variant)

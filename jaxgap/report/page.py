@@ -77,6 +77,7 @@ def render(
     stages: Sequence[Cell],
     over_runs: Sequence[dict[str, Any]],
     drawn: dict[Any, Any] | None = None,
+    warnings: Sequence[str] = (),
 ) -> str:
     """The page for `cells`. Each agent's first seed gets a section with its figures.
 
@@ -103,6 +104,7 @@ def render(
     tasks = list(dict.fromkeys(cell.label.task for cell in cells))
     return _template().render(
         title=f"Generalization gap on {tasks[0] if len(tasks) == 1 else f'{len(tasks)} tasks'}",
+        warnings=warnings,
         shifted_curves=shifted and images.plot(shifted),
         over_runs=summary.text_table(
             [row for row in over_runs if row["agent"] != "random"] or over_runs

@@ -35,7 +35,7 @@ def differences(
     notes = []
     if not theirs.frames <= frames < theirs.frames + ours["num_envs"] * ours["action_repeat"]:
         notes.append(f"budget {frames:,} frames, not the released code's {theirs.frames:,}")
-    if ours["agent"] == "pad" and variant != "adapted":
+    if ours["agent"] == "pad" and variant.split(", ")[-1] != "adapted":
         notes.append("no adaptation at test time")
     if overlays := record.get("overlays"):
         notes.append(f"overlays {overlays}, where they used Places365")

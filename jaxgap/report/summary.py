@@ -39,7 +39,8 @@ def records(cells: Sequence[Cell], baseline: str | None = None) -> list[dict[str
             scores[agent if len(alike) == 1 else f"{agent} [{index + 1}]", shift, assets][task] = (
                 row
             )
-    agents = list(dict.fromkeys(agent for agent, _, _ in scores))
+    if not (agents := list(dict.fromkeys(agent for agent, _, _ in scores))):
+        return []
     if baseline is not None and baseline not in agents:
         raise unknown("baseline", baseline, agents)
     baseline = baseline or ("drq" if "drq" in agents else agents[0])
@@ -105,7 +106,7 @@ def _statistics(
 
 def text_table(found: Sequence[dict[str, Any]]) -> tuple[list[list[str]], list[str]]:
     """The heading and rows as text, and the numbered notes to which published returns refer."""
-    baseline, notes = found[0]["baseline"], dict[str, int]()
+    baseline, notes = found[0]["baseline"] if found else "baseline", dict[str, int]()
     table = [
         [
             "Task",
@@ -141,7 +142,7 @@ def text_table(found: Sequence[dict[str, Any]]) -> tuple[list[list[str]], list[s
     return table, [f"({number}) {note}" for note, number in notes.items()]
 
 
-def as_markdown(found: Sequence[dict[str, Any]]) -> str:
+def as_markdown(found: Sequence[dict[str, Any]], warnings: Sequence[str] = ()) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(text.split()))
 
@@ -149,10 +150,10 @@ def as_markdown(found: Sequence[dict[str, Any]]) -> str:
     lines = [
         f"| {' | '.join(map(escaped, row))} |" for row in (heading, ["---"] * len(heading), *rows)
     ]
-    return "\n\n".join(["\n".join(lines), *map(escaped, notes)]) + "\n"
+    return "\n\n".join(["\n".join(lines), *map(escaped, [*warnings, *notes])]) + "\n"
 
 
-def as_latex(found: Sequence[dict[str, Any]]) -> str:
+def as_latex(found: Sequence[dict[str, Any]], warnings: Sequence[str] = ()) -> str:
     def escaped(text: str) -> str:
         return re.sub(
             r"[\\~^±<>|&%$#_{}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), " ".join(text.split())
@@ -169,7 +170,7 @@ def as_latex(found: Sequence[dict[str, Any]]) -> str:
         r"\hline",
         r"\end{tabular}",
     ]
-    return "\n\n".join(["\n".join(body), *map(escaped, notes)]) + "\n"
+    return "\n\n".join(["\n".join(body), *map(escaped, [*warnings, *notes])]) + "\n"
 
 
 def as_csv(found: Sequence[dict[str, Any]]) -> str:
@@ -180,4 +181,4 @@ def as_csv(found: Sequence[dict[str, Any]]) -> str:
             flat[-1] |= zip(
                 (name, f"{name}_lo", f"{name}_hi"), row[name] or (np.nan,) * 3, strict=False
             )
-    return tables.as_csv(list(flat[0]), flat)
+    return tables.as_csv(list(flat[0]), flat) if flat else ""

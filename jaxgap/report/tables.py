@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jaxgap.measure.findings import Findings, Row
+from jaxgap.core.table import Table
+from jaxgap.measure.findings import Findings, Row, with_interval
 from jaxgap.measure.intervals import Interval, mean_interval
 from jaxgap.report.cells import Cell, Label, over_seeds
 
@@ -58,6 +59,12 @@ class Summary(NamedTuple):
     seeds: dict[int, Findings]
     record: dict[str, Any]
 
+    @property
+    def basis(self) -> str:
+        """What the intervals are over."""
+        first, *others = self.seeds.values()
+        return f"{len(self.seeds)} seeds" if others else f"{first['return'].n} episodes"
+
     def interval(self, metric: str, **where: str) -> Interval | None:
         rows = [row for findings in self.seeds.values() if (row := findings.find(metric, **where))]
         if len(rows) < len(self.seeds):
@@ -78,3 +85,23 @@ def summaries(cells: Sequence[Cell]) -> list[Summary]:
             Summary(group[0].label, *key, seeds, group[0].record) for key, seeds in by_shift.items()
         ]
     return rows
+
+
+def overview(cells: Sequence[Cell], notes: Sequence[str] = ()) -> Table:
+    """Each agent's latest returns and gaps."""
+    rows = [
+        (
+            row.label.task,
+            row.label.title,
+            row.shift,
+            with_interval(row.interval("return")),
+            "" if row.shift == "clean" else with_interval(row.interval("gap")),
+            with_interval(row.interval("policy_deviation"), interval=False),
+            row.basis,
+            row.assets,
+        )
+        for row in summaries([cell for cell in cells if cell.is_latest])
+        if row.label.agent != "random" or row.shift == "clean"
+    ]
+    heading = "task", "agent", "shift", "return [95%]", "gap [95%]", "policy deviation", "over"
+    return Table((*heading, "assets"), rows, notes)

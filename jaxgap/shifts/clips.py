@@ -2,7 +2,9 @@
 
 import hashlib
 import itertools
+import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -18,8 +20,11 @@ from jaxgap.core import files
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import static
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".gif")
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
+_VIDEOS = ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .gif .wmv .flv .ogv .3gp .mts"
+VIDEO_SUFFIXES = tuple(_VIDEOS.split())
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp", ".avif", ".tif", ".tiff")
+_UNREAD_SUFFIXES = (".heic", ".heif")  # Phones write these, and skipping them would shrink a set.
+MAX_PIXELS = 80_000_000
 MAX_CLIPS = 10_000
 MAX_BYTES = 8 * 2**30
 
@@ -74,18 +79,31 @@ def _antialiased(image: np.ndarray, size: int) -> np.ndarray:
     return np.asarray(Image.fromarray(image).resize((size, size), Image.Resampling.BILINEAR))
 
 
+def _files(folder: Path) -> Iterator[Path]:
+    """Files that are not hidden, at any depth. A linked folder is followed, once."""
+    seen = set()
+    for parent, inside, names in os.walk(folder, onerror=_unreadable, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        shown = (name for name in sorted(inside) if not name.startswith((".", "@eaDir")))
+        inside[:] = [name for name in shown if os.path.realpath(Path(parent, name)) not in seen]
+        yield from (Path(parent, name) for name in names if not name.startswith("."))
+
+
+def _unreadable(error: OSError) -> None:
+    raise JaxgapError(f"Cannot list {error.filename} ({error.strerror}).")
+
+
+def _is_wanted(path: Path) -> bool:
+    if path.suffix.lower() in _UNREAD_SUFFIXES:
+        raise JaxgapError(f"Cannot decode {path}. Convert it to JPEG or PNG, or remove it.")
+    return path.suffix.lower() in VIDEO_SUFFIXES + IMAGE_SUFFIXES
+
+
 def find(folder: Path, limit: int | None = MAX_CLIPS) -> list[Path]:
     """The clips and images under `folder`, less hidden ones, with `clip2` before `clip10`."""
     if not folder.is_dir():
         raise JaxgapError(f"{folder} is not a folder. Give a folder of clips or images.")
-    found = (
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in VIDEO_SUFFIXES + IMAGE_SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
-    paths = list(itertools.islice(found, limit and limit + 1))
+    paths = list(itertools.islice(filter(_is_wanted, _files(folder)), limit and limit + 1))
     if not paths:
         suffixes = ", ".join(VIDEO_SUFFIXES + IMAGE_SUFFIXES)
         raise JaxgapError(f"{folder} holds no clip or image. These endings are read: {suffixes}.")
@@ -118,15 +136,20 @@ def sequences(folder: Path) -> dict[str, list[Path]]:
 def _decoded(path: Path) -> Iterator[np.ndarray]:
     try:
         if path.suffix.lower() in IMAGE_SUFFIXES:
-            with Image.open(path) as file:
+            with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
+                if file.width * file.height > MAX_PIXELS:
+                    raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
                 image = ImageOps.exif_transpose(file)
                 if image.mode.startswith("I;16"):  # Pillow would clip these to white.
                     image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-                yield np.asarray(image.convert("RGB"))
+                pixels = np.asarray(image.convert("RGB"))
+            yield pixels
             return
         with av.open(str(path.resolve())) as container:
             frames = container.decode(video=0)
             for frame in itertools.chain([next(frames)], frames):
+                if frame.is_corrupt:
+                    raise ValueError("a frame is corrupt")
                 yield np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
     except (
         av.FFmpegError,
@@ -167,6 +190,8 @@ def load(
         repr((size, limit, smooth, [len(own) for own in sources.values()])).encode()
     )
     for path in paths:
+        if not os.path.isfile(path):
+            raise JaxgapError(f"A link leads to {path}, which is no file. Mend or remove the link.")
         with open(path, "rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     frames_at, lengths_at = (

@@ -37,7 +37,7 @@ class Colors(Shift):
 
 
 def _official(request: Request) -> Colors:
-    request.expect_images()
+    request.expect_scenery(("grid", "skybox"), ("self",))
     request.expect_no_argument()
     path = assets.official(request, f"{request.name}.pt")
     entries = pickles.load(path)
@@ -52,7 +52,7 @@ def _official(request: Request) -> Colors:
 
 
 def _synthetic(request: Request, spread: float, seed: int) -> Colors:
-    request.expect_images()
+    request.expect_scenery(("grid", "skybox"), ("self",))
     request.expect_no_argument()
     # NumPy promises that RandomState's stream never changes, so neither does the set.
     palettes = np.clip(

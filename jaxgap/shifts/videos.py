@@ -64,6 +64,7 @@ class Video(Shift):
 
 def _official(request: Request, whole: int, textures: tuple[str, ...]) -> Video:
     size = request.expect_images()
+    request.expect_scenery(textures)
     request.expect_no_argument()
     folder = assets.official(request, request.name)
     paths = [path for i in range(whole) if (path := folder / f"video{i}.mp4").is_file()]
@@ -81,6 +82,7 @@ def _official(request: Request, whole: int, textures: tuple[str, ...]) -> Video:
 
 def _synthetic(request: Request, count: int, textures: tuple[str, ...], seed: int) -> Video:
     request.expect_no_argument()
+    request.expect_scenery(textures)
     source = SyntheticClips.create(count, request.expect_images(), seed)
     return Video(source, textures=textures, assets=f"synthetic: {count} clips")
 
@@ -105,6 +107,7 @@ def video(request: Request) -> Video:
     """`video:DIR`. Each file is one clip; an image is a clip of one frame."""
     if not request.argument:
         raise JaxgapError("The shift video needs a folder of clips or images. Write video:DIR.")
+    request.expect_scenery(_SKY_AND_FLOOR)
     folder = Path(request.argument).expanduser()
     source = clips.load(
         clips.one_each(folder, clips.find(folder)), request.expect_images(), request.steps + 1

@@ -17,10 +17,11 @@ from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.progress import new_bar
 from jaxgap.core.runtime import cache_programs_on_disk, on_cpu, reuse_freed_memory
 from jaxgap.core.settings import Settings, check_range, resolve
+from jaxgap.core.table import Table, Tabular
 from jaxgap.core.timing import clock
 from jaxgap.report.tables import as_csv
 from jaxgap.study import workloads
-from jaxgap.training.loop import check_memory
+from jaxgap.training.sizes import check_memory
 
 Names = str | Sequence[str]
 # Each part's unit, and its value from the seconds that one unit of work takes.
@@ -44,23 +45,17 @@ class Timing(NamedTuple):
     first_seconds: float
 
 
-@dataclasses.dataclass(frozen=True)
-class Timings:
+@dataclasses.dataclass(frozen=True, repr=False)
+class Timings(Tabular):
     machine: str
     rows: list[Timing]
 
-    def __str__(self) -> str:
-        cells = [
-            (row.part, row.name, row.size, f"{row.value:,.{0 if row.value >= 100 else 2}f}")
+    def tables(self) -> list[Table]:
+        rows = [
+            (*row[:3], f"{row.value:,.{0 if row.value >= 100 else 2}f} {row.unit}")
             for row in self.rows
         ]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = [
-            "  ".join([*map(str.ljust, line[:-1], widths), line[-1].rjust(widths[-1])])
-            + f" {row.unit}"
-            for line, row in zip(cells, self.rows, strict=True)
-        ]
-        return "\n".join([self.machine, "", *lines])
+        return [Table(("part", "name", "size", "median"), rows, [self.machine])]
 
 
 def machine() -> str:

@@ -16,9 +16,15 @@ from jaxgap.core.errors import JaxgapError
 from jaxgap.core.settings import completed
 from jaxgap.measure.findings import Findings, Results, Row
 from jaxgap.report.cells import Cell, Label
+from jaxgap.training import log
 
 RECORD = "jaxgap.json"
-_LOCK = ".lock"
+DEFAULT = "default"
+_LOCK, _TURNS = ".lock", ".turns"
+
+
+class Busy(JaxgapError):
+    """Another process holds the folder."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,10 +37,12 @@ class Folder:
 
     def check(self, kind: str, identity: Mapping[str, Any]) -> None:
         """Refuses a folder that holds anything but this very run, study or evaluation."""
+        # Listed first: the record is the first entry that any other process would add.
+        filled = any(not entry.name.startswith(".") for entry in self.path.glob("*"))
         if not (record := self.record()):
             if self.path.exists() and not self.path.is_dir():
                 raise JaxgapError(f"{self.path} is a file. Give a folder for the output.")
-            if any(not entry.name.startswith(".") for entry in self.path.glob("*")):
+            if filled:
                 raise JaxgapError(
                     f"{self.path} holds files that jaxgap did not write. Choose a new or empty "
                     "folder."
@@ -54,22 +62,44 @@ class Folder:
             )
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: float = 0) -> Iterator[None]:
+        """Holds the folder for a whole command, waiting up to `wait` seconds for it."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+            lock = filelock.FileLock(self.path / _LOCK).acquire(timeout=wait)
         except filelock.Timeout:
-            raise JaxgapError(
+            raise Busy(
                 f"Another process is writing to {self.path}. Wait for it, or choose another folder."
             ) from None
         with lock:
             yield
+
+    def turn(self) -> filelock.BaseFileLock:
+        """Held briefly to change a study's record or tables, which its array's jobs share."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(self.path / _TURNS)
+
+    def sweep(self) -> None:
+        """Removes the half-written files of a process that was killed."""
+        for path in self.path.rglob(f".*{files.PARTIAL}"):
+            path.unlink()
 
     def update(self, **entries: Any) -> None:
         record = {"versions": files.versions(), "measurements": {}} | self.record() | entries
         files.write_record(
             self.path / RECORD, **{k: v for k, v in record.items() if k != "format_version"}
         )
+
+    def unfinished(self) -> dict[str, str]:
+        """Why each of a study's runs lacks results, by its name."""
+        record, found = self.record(), {}
+        for name in record.get("runs", ()):
+            own = Folder(self.path / name).record()
+            if failure := record.get("failures", {}).get(name):
+                found[name] = f"failed: {failure}"
+            elif not own.get("finished", own.get("measurements")):
+                found[name] = "has not finished." if own else "has not started."
+        return found
 
     def has_findings(self, name: str) -> bool:
         return self._findings_path(name).is_file()
@@ -120,26 +150,25 @@ class Folder:
             )
         if record["kind"] == "study":
             cells: list[Cell] = []
+            shown = set()  # Only the first seed of an agent is shown with its episodes.
             for run in (Folder(self.path / name) for name in record["runs"]):
-                if run.record():  # Only the first seed of an agent is shown with its episodes.
-                    first = not any(
-                        Path(cell.record["path"]).parent == run.path.parent for cell in cells
-                    )
-                    cells += run.cells(frames and first)
+                if run.record() and (own := run.cells(frames and run.path.parent not in shown)):
+                    cells += own
+                    shown.add(run.path.parent)
             return cells
-        log = self.path / "metrics.jsonl"
-        # A line that a crash cut short has no line end.
-        metrics = (
-            [json.loads(line) for line in log.read_bytes().split(b"\n")[:-1]]
-            if log.is_file()
-            else []
-        )
+        metrics = log.read(self.path)
+
+        def label(variant: str, budget: str) -> Label:
+            names = [name for name in (record.get("variant", DEFAULT), variant) if name != DEFAULT]
+            own = ", ".join(names) or DEFAULT
+            return Label(record["task"], record["agent"], own, record["seed"], int(budget))
+
         return [
             Cell(
-                Label(record["task"], record["agent"], variant, record["seed"], int(budget)),
+                label(variant, budget),
                 Results({shift: self.load_findings(name, frames) for shift, name in names.items()}),
                 [line for line in metrics if line["frames"] <= int(budget)],
-                record | {"path": str(self.path)},
+                record | {"path": str(self.path), "policy_variant": variant},
             )
             for variant, budgets in record["measurements"].items()
             for budget, names in budgets.items()

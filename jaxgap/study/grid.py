@@ -1,20 +1,22 @@
-"""A study: one run per task, agent and seed, and their merged results."""
+"""From a study's file and flags to its runs: one per task, agent, variant and seed."""
 
+import hashlib
 import itertools
-import logging
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+import math
+import urllib.parse
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from jaxgap.core import registry, values
 from jaxgap.core import settings as setting
 from jaxgap.core.errors import JaxgapError
-from jaxgap.study import run as runs
-from jaxgap.study.folder import Folder
-from jaxgap.study.publish import publish
+from jaxgap.core.settings import Settings
+from jaxgap.study.folder import DEFAULT
 
 MAX_RUNS = 10_000
 _AXES = {"task": "walker-walk", "agent": "drq,svea", "seed": "0"}
+_BUDGETS = {"frames", "agent_steps"}
+_LONGEST_NAME = 100
 _FOR_RANDOM = (
     "preset",
     "image_size",
@@ -26,74 +28,103 @@ _FOR_RANDOM = (
     "shifts",
     "episodes",
 )
-_log = logging.getLogger("jaxgap")
+Layer = dict[str, Any]
 
 
-class Study(NamedTuple):
-    """A finished study. `runs` holds the learning agents' runs, then those of `random`."""
+class Entry(NamedTuple):
+    """One run of the grid."""
 
-    folder: Path
-    runs: list[runs.Run]
+    settings: Settings
+    variant: str = DEFAULT
 
-
-def _split(
-    layers: Iterable[Mapping[str, Any]],
-) -> tuple[dict[str, tuple[str, ...]], dict[str, Any]]:
-    """Separates the grid's axes from the settings that all runs share."""
-    axes = {name: values.names(default) for name, default in _AXES.items()}
-    shared: list[dict[str, Any]] = []
-    for layer in layers:
-        shared.append({})
-        for key, value in layer.items():
-            if (axis := key.strip().lower().removesuffix("s")) not in axes:
-                shared[-1][key] = value
-            elif value is not None:
-                axes[axis] = values.names(value)
-    if empty := [name for name, entries in axes.items() if not entries]:
-        raise JaxgapError(f"The list of {empty[0]}s is empty. Give at least one.")
-    return axes, {"preset": "quick"} | setting.merge(*shared)
+    @property
+    def name(self) -> str:
+        """Its folder within the study's. A variant's name cannot lead out of it."""
+        own = "" if self.variant == DEFAULT else "+" + urllib.parse.quote(self.variant, "=,")
+        if len(own) > _LONGEST_NAME:
+            own = f"{own[:_LONGEST_NAME]}-{hashlib.sha256(own.encode()).hexdigest()[:8]}"
+        return f"{self.settings.task}/{self.settings.agent}{own}/seed{self.settings.seed}"
 
 
-def study(
-    out: str | Path = "jaxgap-study",
-    *,
-    config: str | Path | None = None,
-    assets: str | Path | None = None,
-    progress: bool = True,
-    **settings: Any,
-) -> Study:
-    """Runs every task, agent and seed into `out`. Repeating a call runs only what is missing.
+def _layer(raw: Mapping[str, Any], *also: str) -> Layer:
+    """Checks the keys. `tasks`, `agents` and `seeds` become singular."""
+    plurals = {f"{axis}s": axis for axis in _AXES}
+    keys = {typed: setting.key_of(typed, (*plurals, *also)) for typed in raw}
+    return {plurals.get(key, key): raw[t] for t, key in keys.items() if raw[t] is not None}
 
-    `settings` override the `config` file's. `tasks`, `agents` and `seeds` are lists, by default
-    walker-walk, DrQ and SVEA, and seed 0; the rest are those of docs/settings.md. The uniform
-    policy is always measured too, as the floor.
-    """
-    axes, shared = _split([setting.read_config(config), settings])
-    agents = dict.fromkeys(registry.find("agent", name).name for name in (*axes["agent"], "random"))
-    if len(axes["task"]) * len(agents) * len(axes["seed"]) > MAX_RUNS:
+
+def _over(lower: Layer, upper: Layer) -> Layer:
+    dropped = _BUDGETS if _BUDGETS & upper.keys() else ()
+    return {key: value for key, value in lower.items() if key not in dropped} | upper
+
+
+def _variants(named: Any, flags: Layer) -> dict[str, Layer]:
+    if not isinstance(named, Mapping) or not all(isinstance(v, Mapping) for v in named.values()):
+        raise JaxgapError("Each variant is a table of settings. Write [variants.NAME] above them.")
+    layers = {str(name).strip(): _layer(own) for name, own in named.items()}
+    if "" in layers or len(layers) < len(named):
+        raise JaxgapError("Each variant needs a name of its own.")
+    for name, layer in layers.items():
+        if hidden := [key for key in layer if key not in _over(layer, flags) or key in flags]:
+            raise JaxgapError(
+                f"The variant {name} sets {hidden[0]}, which a flag would override. Drop one."
+            )
+    return layers or {DEFAULT: {}}
+
+
+def _is_swept(key: str, value: Any) -> bool:
+    return isinstance(value, list | tuple | range) and key not in (*setting.LISTS, *_AXES)
+
+
+def _spelt(key: str, value: Any) -> str:
+    """One spelling for each value, so that 500k and 5e5 name one variant."""
+    typed = setting.parse({key: value})[key]
+    return f"{key}={str(typed).lower() if isinstance(typed, bool) else typed}"
+
+
+def _entries(name: str, layer: Layer) -> Iterator[Entry]:
+    axes = {axis: values.names(layer.get(axis, default)) for axis, default in _AXES.items()}
+    swept = {key: layer[key] for key in sorted(layer) if _is_swept(key, layer[key])}
+    if empty := [key for key, listed in (axes | swept).items() if not listed]:
+        raise JaxgapError(f"The list of {empty[0]}{'s' * (empty[0] in axes)} is empty. Give one.")
+    _check_size(math.prod(map(len, (axes | swept).values())))
+    shared = {"preset": "quick"} | {k: v for k, v in layer.items() if k not in (*axes, *swept)}
+    for task, agent in itertools.product(axes["task"], axes["agent"]):
+        for chosen in itertools.product(*swept.values()):
+            own = dict(zip(swept, chosen, strict=True))
+            parts = [name] * (name != DEFAULT) + [_spelt(*pair) for pair in own.items()]
+            for seed in axes["seed"]:
+                given = shared | own | {"task": task, "agent": agent, "seed": seed}
+                if registry.find("agent", agent).name == "random":
+                    yield _floor(shared, task, seed)
+                else:
+                    yield Entry(setting.resolve(**given), ",".join(parts) or DEFAULT)
+
+
+def _floor(layer: Layer, task: str, seed: Any) -> Entry:
+    own = {k: v for k, v in layer.items() if k in _FOR_RANDOM and not _is_swept(k, v)}
+    return Entry(setting.resolve(**{"preset": "quick"} | own, task=task, agent="random", seed=seed))
+
+
+def _check_size(count: int) -> None:
+    if count > MAX_RUNS:
         raise JaxgapError(f"A study holds at most {MAX_RUNS:,} runs. Split it.")
-    folder, plans, known = Folder(Path(out).expanduser()), {}, dict[Any, Any]()
-    folder.check("study", {})
-    for task, agent, seed in itertools.product(axes["task"], agents, axes["seed"]):
-        own = {k: v for k, v in shared.items() if agent != "random" or k in _FOR_RANDOM}
-        resolved = setting.resolve(**own, task=task, agent=agent, seed=seed)
-        name = f"{resolved.task}/{resolved.agent}/seed{resolved.seed}"
-        plans[name] = runs.plan(resolved, folder.path / name, assets, known)
-    finished, drawn = [], dict[Any, Any]()
-    with folder.locked():
-        folder.update(
-            kind="study",
-            identity={},
-            runs=list(dict.fromkeys([*folder.record().get("runs", []), *plans])),
-        )
-        for number, (name, planned) in enumerate(plans.items(), start=1):
-            _log.info("Run %d of %d: %s", number, len(plans), name)
-            run = runs.execute(planned, progress, drawn)
-            # The worst episodes stay on disk; a large study could not hold them all.
-            for found in (found for results in run.variants.values() for found in results.values()):
-                found.arrays = {
-                    key: value for key, value in found.arrays.items() if not key.startswith("worst")
-                }
-            finished.append(run)
-        publish(folder.path, folder.cells(), drawn)
-    return Study(folder.path, finished)
+
+
+def expand(config: Mapping[str, Any], flags: Mapping[str, Any]) -> list[Entry]:
+    """The learning agents' runs, then those of `random` for each task and seed."""
+    base, flags = _layer(config, "variants"), _layer(flags, "variants")
+    named = flags.pop("variants", base.pop("variants", {}))
+    found: dict[str, Entry] = {}
+    for name, own in _variants(named, flags).items():
+        for entry in _entries(name, _over(_over(base, own), flags)):
+            if found.setdefault(entry.name, entry) != entry and entry.settings.agent != "random":
+                raise JaxgapError(f"Two variants are named {entry.variant}. Rename one.")
+            _check_size(len(found))
+    pairs = dict.fromkeys((entry.settings.task, entry.settings.seed) for entry in found.values())
+    learning = [entry for entry in found.values() if entry.settings.agent != "random"]
+    # The floor shares the first variant's preset, if only the variants name one.
+    shared = {"preset": next(iter(found.values())).settings.preset} | {
+        key: value for key, value in _over(base, flags).items() if not _is_swept(key, value)
+    }
+    return learning + [_floor(shared, *pair) for pair in pairs]

@@ -12,6 +12,7 @@ from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.policy import Policy
 from jaxgap.core.settings import SYNTHETIC_SHIFTS
 from jaxgap.envs import AnyEnv, Env, Game, Shift
+from jaxgap.envs.env import domain
 from jaxgap.measure import bounds as bounding
 from jaxgap.measure import lipschitz as constants
 from jaxgap.measure.findings import Results
@@ -48,7 +49,7 @@ def _environment(stored: Stored, env: AnyEnv | str | None) -> Any:
         )
     name = registry.find("task", task).name
     if settings is not None:
-        if name.split("-")[0] != settings.task.split("-")[0]:
+        if domain(name) != domain(settings.task):
             envs.make(name).check(policy)  # Its refusal is clearer than one of the settings.
         return envs.from_settings(dataclasses.replace(settings, task=name))
     return envs.make(task, policy.image_size, policy.action_repeat)

@@ -1,94 +1,138 @@
 """One run: train an agent, measure it and report."""
 
 import dataclasses
+import hashlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from jaxgap import envs
 from jaxgap.agents import build, outside, store
 from jaxgap.core import registry
+from jaxgap.core.config import read_config
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import UniformPolicy
-from jaxgap.core.settings import Settings, merge, read_config, resolve
+from jaxgap.core.settings import Settings, merge, resolve
+from jaxgap.core.table import Table, Tabular
 from jaxgap.envs import Env
 from jaxgap.measure import bounds
 from jaxgap.measure.findings import Results
 from jaxgap.measure.pairs import Setup
-from jaxgap.study.folder import Folder
+from jaxgap.report.cells import Cell
+from jaxgap.study.folder import DEFAULT, Folder
 from jaxgap.study.job import Job
 from jaxgap.study.measuring import shifted
-from jaxgap.study.publish import publish
-from jaxgap.training import loop
+from jaxgap.study.publish import PAGE, publish
+from jaxgap.training import loop, sizes
 from jaxgap.training.checkpoints import Checkpoints
 
 
-class Run(NamedTuple):
+@dataclasses.dataclass(frozen=True, repr=False)
+class Run(Tabular):
     """A finished run. `variants` has the results of each variant of its policy, by name."""
 
     folder: Path
     settings: Settings
     variants: dict[str, Results]
 
+    @classmethod
+    def of(cls, folder: Path, settings: Settings, cells: Sequence[Cell]) -> "Run":
+        return cls(folder, settings, {c.policy_variant: c.results for c in cells if c.is_latest})
+
     @property
     def results(self) -> Results:
         """Those of the default variant."""
         return next(iter(self.variants.values()))
 
+    def tables(self) -> list[Table]:
+        return [
+            table
+            for name, results in self.variants.items()
+            for table in (Table((), (), [name] * (name != DEFAULT)), *results.tables())
+        ]
+
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """A run that has passed every check. Nothing has been written yet."""
+    """A run that has passed every check. Nothing has been written yet.
+
+    Attributes:
+      contents: a hash of what the shifts show.
+      variant: a study's name for these settings.
+    """
 
     settings: Settings
     folder: Folder
     env: Env
     train_env: Env
     tests: Sequence[Env]
-    agent: Any
+    contents: str
+    variant: str = DEFAULT
+    agent: Any = None
 
     def trained_frames(self) -> int:
         """The frames behind the folder's policy."""
-        saved = (self.folder.path / "policy" / store.WEIGHTS).is_file()
-        return store.open_policy(self.folder.path).frames if saved else 0
+        return store.frames_behind(self.folder.path / "policy")
+
+    @property
+    def trains(self) -> bool:
+        return self.agent is not None and self.trained_frames() < self.settings.frames
+
+    @property
+    def stamp(self) -> str:
+        """What the folder's record holds under `finished` once all of this plan is done."""
+        text = json.dumps([dataclasses.asdict(self.settings), self.contents, self.variant])
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def is_done(self) -> bool:
+        record = self.folder.record()
+        if record.get("finished") != self.stamp or self.trains:
+            return False
+        filed = (names for own in record["measurements"].values() for names in own.values())
+        return (self.folder.path / PAGE).is_file() and all(
+            self.folder.has_findings(name) for names in filed for name in names.values()
+        )
+
+    def check_memory(self) -> None:
+        if self.trains:
+            sizes.check_memory(self.agent)
 
 
-def plan(settings: Settings, path: Path, assets: str | Path | None, known: dict[Any, Any]) -> Plan:
-    """Checks a run. `known` lets a study's runs share their shifts."""
-    env, folder = envs.from_settings(settings), Folder(path)
-    build.expect_images(env)
-    learns = registry.find("agent", settings.agent).load().learner is not None
+def plan(
+    settings: Settings,
+    path: Path,
+    assets: str | Path | None,
+    known: dict[Any, Any],
+    variant: str = DEFAULT,
+) -> Plan:
+    """Checks a run. `known` lets a study's runs share their shifts, and their seeds one check."""
+    folder, names = Folder(path), (settings.train_shift, *settings.shifts)
     folder.check("run", settings.identity())
+    if (key := (envs.arguments(settings), names)) not in known:
+        build.expect_images(env := envs.from_settings(settings))
+        train_env, *tests = every = shifted(env, names, assets)
+        shown = [(store.fingerprint(own.shift), own.shift.assets) for own in every]
+        known[key] = env, train_env, tests, str(shown)
+    planned = Plan(settings, folder, *known[key], variant=variant)  # type: ignore[misc]
     if settings.bounds:
-        bounds.check_env(env)
-    names = settings.train_shift, *settings.shifts
-    key = (
-        env.task,
-        env.image_size,
-        env.action_repeat,
-        settings.episode_frames,
-        settings.train_levels,
-        settings.actuator_noise,
-        names,
-    )
-    if key not in known:
-        known[key] = shifted(env, names, assets)
-    planned = Plan(settings, folder, env, known[key][0], known[key][1:], None)
-    if not learns:
+        bounds.check_env(planned.env)
+    if registry.find("agent", settings.agent).load().learner is None:
         return planned
-    if planned.trained_frames() >= settings.frames:
-        return dataclasses.replace(planned, agent=build.from_settings(settings, env.action_size))
-    if planned.trained_frames() and not Checkpoints(path).rows():
+    trained = planned.trained_frames()
+    if 0 < trained < settings.frames and not Checkpoints(path).rows():
         raise JaxgapError(
             f"{path} has a policy but no checkpoints, so it cannot be trained further. Restore "
             "them, or choose another folder."
         )
-    loop.check_memory(agent := build.for_training(settings, env.action_size, assets))
-    return dataclasses.replace(planned, agent=agent)
+    make = build.for_training if trained < settings.frames else build.from_settings
+    if (kind := (make, dataclasses.replace(settings, seed=0))) not in known:
+        known[kind] = make(settings, planned.env.action_size, assets)
+    return dataclasses.replace(planned, agent=dataclasses.replace(known[kind], settings=settings))
 
 
-def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) -> dict[str, Results]:
-    settings, results = planned.settings, {}
+def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) -> None:
+    settings = planned.settings
     options = {
         "switch_points": bounds.SWITCH_POINTS,
         "linearized_episodes": bounds.LINEARIZED_EPISODES,
@@ -101,37 +145,49 @@ def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) ->
             stored.policy, planned.env, settings.episodes, settings.seed, settings.discount
         )
         job = Job(stored, setup, planned.tests, options if bounded else None, trained_on=contexts)
-        results[stored.variant] = job.run_into(planned.folder, progress)
-    return results
+        job.run_into(planned.folder, progress)
 
 
-def execute(planned: Plan, progress: bool, drawn: dict[Any, Any] | None = None) -> Run:
+def _train_and_measure(planned: Plan, progress: bool) -> None:
+    settings, path = planned.settings, planned.folder.path
+    tests = list({env.shift.name: env for env in (planned.env, *planned.tests)}.values())
+    for stage in range(1, settings.stages + 1):
+        budget = -(-settings.frames * stage // settings.stages)
+        if planned.trained_frames() < budget:
+            own = dataclasses.replace(settings, frames=budget)
+            agent = dataclasses.replace(planned.agent, settings=own)
+            loop.run(agent, planned.train_env, tests, path, progress)
+        _measure(planned, store.variants(path), progress)
+
+
+def execute(
+    planned: Plan, progress: bool, drawn: dict[Any, Any] | None = None, wait: float = 0
+) -> None:
+    """Does what the folder lacks. It waits up to `wait` seconds for another process to leave."""
     settings, folder = planned.settings, planned.folder
-    with folder.locked():
+    planned.check_memory()
+    with folder.locked(wait):
         folder.check("run", settings.identity())
-        label = {
-            "task": settings.task,
-            "agent": settings.agent,
-            "seed": settings.seed,
-            "overlays": outside.source(settings),
-        }
+        if planned.is_done():
+            return
+        folder.sweep()
         folder.update(
-            kind="run", identity=settings.identity(), settings=dataclasses.asdict(settings), **label
+            kind="run",
+            identity=settings.identity(),
+            settings=dataclasses.asdict(settings),
+            task=settings.task,
+            agent=settings.agent,
+            variant=planned.variant,
+            seed=settings.seed,
+            overlays=outside.source(settings),
+            finished="",
         )
         if planned.agent is None:
-            results = _measure(planned, [store.Stored(UniformPolicy(), settings.agent)], progress)
+            _measure(planned, [store.Stored(UniformPolicy(), settings.agent)], progress)
         else:
-            tests = list({env.shift.name: env for env in (planned.env, *planned.tests)}.values())
-            for stage in range(1, settings.stages + 1):
-                budget = -(-settings.frames * stage // settings.stages)
-                if planned.trained_frames() < budget:
-                    agent = dataclasses.replace(
-                        planned.agent, settings=dataclasses.replace(settings, frames=budget)
-                    )
-                    loop.run(agent, planned.train_env, tests, folder.path, progress)
-                results = _measure(planned, store.variants(folder.path), progress)
+            _train_and_measure(planned, progress)
         publish(folder.path, folder.cells(), drawn)
-    return Run(folder.path, settings, results)
+        folder.update(finished=planned.stamp)
 
 
 def train(
@@ -152,4 +208,7 @@ def train(
     resolved = resolve(
         **merge({"preset": "quick"}, read_config(config), settings, {"task": task, "agent": agent})
     )
-    return execute(plan(resolved, Path(out).expanduser(), assets, {}), progress)
+    folder = Folder(Path(out).expanduser())
+    variant = folder.record().get("variant", DEFAULT)  # A study's run keeps its name.
+    execute(plan(resolved, folder.path, assets, {}, variant), progress)
+    return Run.of(folder.path, resolved, folder.cells())

@@ -1,6 +1,8 @@
 """Saving and resuming: Orbax checkpoints, and replay in chunks that are written once."""
 
+import errno
 import logging
+import os
 import shutil
 import zipfile
 from pathlib import Path
@@ -17,7 +19,7 @@ from jaxgap.core.runtime import program
 from jaxgap.training.replay import Replay, Row
 from jaxgap.training.trainer import Counters, Totals, TrainState
 
-_KEPT = 2
+KEPT = 2
 _SUMS = "totals-sums-"
 _CHUNK_BYTES = 64 * 2**20
 _log = logging.getLogger("jaxgap")
@@ -78,18 +80,13 @@ class Checkpoints:
             with files.replacing(self._chunks / f"{first:09d}-{at[-1] + 1:09d}.npz") as file:
                 chunk = _take(rows, at)._asdict()
                 np.savez(file, **{name: x for name, x in chunk.items() if x is not None})
-        with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
-            checkpointer.save(self._states / f"{count:09d}", _named(state, progress)[0], force=True)
+        self._write(self._states / f"{count:09d}", _named(state, progress)[0])
         self._saved_rows = count
-        kept = [step for step in self._steps() if step <= count][-_KEPT:]
-        for path in self._states.iterdir():
-            if (
-                path.is_dir()
-                and path.name[:9].isdigit()
-                and path.name not in [f"{step:09d}" for step in kept]
-            ):
-                # Renamed first, so that a crash cannot leave half a checkpoint under its own name.
-                shutil.rmtree(path.rename(path.with_name(f"{path.name}.old")))
+        kept = [step for step in self._steps() if step <= count][-KEPT:]
+        for step in set(self._steps()) - set(kept):
+            # Renamed first, so that a crash cannot leave half a checkpoint under its own name.
+            (self._states / f"{step:09d}").rename(self._states / f"{step:09d}.old")
+        self._sweep()
         for _, end, path in self._listed():
             if end <= kept[0] - len(rows.t):  # No kept checkpoint's ring reaches back to it.
                 path.unlink()
@@ -118,10 +115,28 @@ class Checkpoints:
         """`newest`, with the folder made ready to continue from there."""
         state, progress = self.newest(fresh)
         self._saved_rows = int(state.replay.added) if state is not fresh else 0
+        self._sweep()
         for first, _, path in self._listed():
             if first >= self._saved_rows:  # Written after the checkpoint; it will be written again.
                 path.unlink()
         return state, progress
+
+    def _write(self, path: Path, arrays: dict[str, Any]) -> None:
+        try:
+            with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+                checkpointer.save(path, arrays, force=True)
+        except (OSError, ValueError) as error:  # Orbax's storage reports a full disk as the second.
+            self._sweep()
+            for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                if os.strerror(code) in str(error):
+                    raise OSError(code, os.strerror(code), str(path)) from None
+            raise
+
+    def _sweep(self) -> None:
+        """Removes checkpoints that were dropped, or never finished."""
+        for path in self._states.glob("[0-9]" * 9 + ".*"):
+            if path.suffix == ".old" or "orbax" in path.name:
+                shutil.rmtree(path, ignore_errors=True)
 
     def _steps(self) -> list[int]:
         return sorted(int(path.name) for path in self._states.glob("*") if path.name.isdigit())

@@ -1,105 +1,31 @@
 """The host loop: rounds of training, with logging, evaluation and checkpoints between them."""
 
-import json
-import os
-import signal
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import jax
 import numpy as np
-import psutil
 
 from jaxgap.agents.store import save_policy
-from jaxgap.core.errors import JaxgapError
+from jaxgap.core import signals
 from jaxgap.core.policy import TrainingDraws
 from jaxgap.core.progress import new_bar
-from jaxgap.core.runtime import cache_programs_on_disk, on_cpu, reuse_freed_memory
-from jaxgap.core.settings import Settings
+from jaxgap.core.runtime import cache_programs_on_disk, reuse_freed_memory
 from jaxgap.envs import AnyEnv, Game
 from jaxgap.measure import games, play
 from jaxgap.measure.findings import figure
-from jaxgap.training.checkpoints import Checkpoints, Progress
+from jaxgap.training.checkpoints import Checkpoints
+from jaxgap.training.log import Log
 from jaxgap.training.rollouts import trainer_class
 from jaxgap.training.trainer import Trainer, TrainState, no_totals
 
-METRICS = "metrics.jsonl"
-
-
-def check_memory(agent: Any) -> None:
-    """Refuses a run whose replay cannot fit on the device."""
-    settings = agent.settings
-    entry = 4 * settings.state_size or settings.channels * settings.image_size**2
-    needed = trainer_class(agent).capacity(settings) * settings.num_envs * entry
-    stats = None if on_cpu() else jax.devices()[0].memory_stats()
-    available = stats["bytes_limit"] if stats else psutil.virtual_memory().available
-    if needed > 0.9 * available:
-        raise JaxgapError(
-            f"Replay needs {needed:,} bytes ({needed / 2**30:.1f} GiB), and the device has "
-            f"{available / 2**30:.1f} GiB free. Lower frames or image_size, or set replay_steps."
-        )
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collects Ctrl-C and SIGTERM, so that the loop can save first. A second one acts at once."""
-    caught: list[int] = []
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM)
-        if threading.current_thread() is threading.main_thread()
-        else ()
-    )
-
-    def restore() -> None:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-    def catch(number: int, frame: Any) -> None:
-        caught.append(number)
-        restore()
-
-    before = {number: signal.signal(number, catch) for number in numbers}
-    try:
-        yield caught
-    finally:
-        restore()
-    if caught:
-        signal.raise_signal(caught[0])
-
-
-class _Log:
-    """One JSON object a line. Frames, agent steps and updates are three separate fields."""
-
-    def __init__(self, file: IO[bytes], settings: Settings, progress: Progress):
-        self._file, self._repeat = file, settings.action_repeat
-        self._began = time.monotonic() - progress.seconds
-        # Lines after the checkpoint will be written again.
-        file.truncate(min(progress.log_bytes, file.seek(0, os.SEEK_END)))
-
-    def write(self, kind: str, state: TrainState, **values: Any) -> None:
-        steps, updates = state.counters.agent_steps, state.counters.updates
-        line = {
-            "kind": kind,
-            "frames": steps * self._repeat,
-            "agent_steps": steps,
-            "updates": updates,
-        }
-        line |= values | {"seconds": round(time.monotonic() - self._began, 2)}
-        self._file.write(json.dumps(line).encode() + b"\n")
-        self._file.flush()
-
-    def progress(self) -> Progress:
-        os.fsync(self._file.fileno())
-        return Progress(self._file.seek(0, os.SEEK_END), time.monotonic() - self._began)
-
 
 def _record(
-    trainer: Trainer, log: _Log, state: TrainState, steps_before: int, tests: Sequence[AnyEnv]
+    trainer: Trainer, log: Log, state: TrainState, steps_before: int, tests: Sequence[AnyEnv]
 ) -> TrainState:
     """Logs the learner's metrics and evaluates, if the last round passed their turn."""
     settings = trainer.settings
@@ -145,13 +71,13 @@ def run(
         smoothing=0.05,
     )
     with (
-        _deferred_signals() as caught,
-        (folder / METRICS).open("ab") as file,
+        signals.deferred() as caught,
+        closing(Log(folder, settings, progress)) as log,
         closing(trainer.collector),
         ThreadPoolExecutor(1) as helper,
         bar,
     ):
-        log, saved_at = _Log(file, settings, progress), time.monotonic()
+        saved_at = time.monotonic()
         if isinstance(env, Game) and state.counters.agent_steps:
             trainer.collector.close()  # Its next step then starts fresh episodes.
             log.write("restart", state)

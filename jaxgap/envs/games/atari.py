@@ -5,7 +5,8 @@ import functools
 import numpy as np
 
 from jaxgap.core.benchmarks import ATARI
-from jaxgap.envs.games.engine import Engine, GameTask, Rules, Step, optional
+from jaxgap.core.errors import optional
+from jaxgap.envs.games.engine import Engine, GameTask, Rules, Step
 
 _SETTINGS = {
     "discrete": True,

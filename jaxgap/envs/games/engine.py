@@ -1,13 +1,10 @@
 """What jaxgap needs from a game's engine."""
 
 import dataclasses
-import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from jaxgap.core.errors import JaxgapError
 
 LAST_LEVEL = 2**30
 
@@ -84,14 +81,3 @@ class GameTask:
         own = self.settings()
         shifts = ("unseen_levels",) * bool(own.get("train_levels")) + ("gaussian_noise:0.05",)
         return {"action_repeat": 1, "bounds": False, "shifts": shifts, **own}
-
-
-def optional(module: str, extra: str) -> Any:
-    """Imports a module that an extra of jaxgap's installs."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise JaxgapError(
-            f"This task needs the extra {extra} ({error}). In a checkout of jaxgap, run: "
-            f"pip install '.[{extra}]'"
-        ) from None

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxgap.core.errors import JaxgapError
-from jaxgap.envs.games.engine import Engine, GameTask, Rules, Step, optional
+from jaxgap.core.errors import JaxgapError, optional
+from jaxgap.envs.games.engine import Engine, GameTask, Rules, Step
 
 _SETTINGS = {
     "discrete": True,

@@ -1,1 +1,1 @@
-"""The tasks of dm_control, one file per domain."""
+"""The tasks of dm_control, one file per domain, and those of Brax."""

@@ -6,7 +6,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from jaxgap.envs.task import Probe, Start, Task, suite_spec, without_contact
+from jaxgap.envs.probes import Probe
+from jaxgap.envs.task import Start, Task, suite_spec, without_contact
 
 _CLEARANCE = 0.05 - 0.025  # The target's half-width, less the ball's radius.
 

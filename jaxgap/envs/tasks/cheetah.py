@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxgap.envs.task import Probe, Start, Task, suite_spec
+from jaxgap.envs.probes import Probe
+from jaxgap.envs.task import Start, Task, suite_spec
 
 
 def _start(model: mujoco.MjModel, rng: np.random.Generator) -> Start:

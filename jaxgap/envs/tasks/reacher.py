@@ -6,7 +6,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from jaxgap.envs.task import Probe, Start, Task, random_joints, suite_spec
+from jaxgap.envs.probes import Probe
+from jaxgap.envs.task import Start, Task, apart, random_joints, suite_spec
 
 _FINGER_RADIUS = 0.01
 
@@ -25,7 +26,7 @@ def _start(model: mujoco.MjModel, rng: np.random.Generator) -> Start:
 
 
 def _overlap(inputs: Any, radius: float) -> Any:
-    return radius + _FINGER_RADIUS - ((inputs[..., :2] - inputs[..., 2:]) ** 2).sum(-1) ** 0.5
+    return radius + _FINGER_RADIUS - apart(inputs)
 
 
 def _task(radius: float) -> Task:

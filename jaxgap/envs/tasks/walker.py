@@ -4,16 +4,12 @@ import functools
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 
-from jaxgap.envs.task import Probe, Start, Task, bell, bell_slope, random_joints, suite_spec
+from jaxgap.envs.probes import Probe
+from jaxgap.envs.task import Task, at_random, bell, bell_slope, suite_spec
 
 _STAND_HEIGHT = 1.2
-
-
-def _start(model: mujoco.MjModel, rng: np.random.Generator) -> Start:
-    return random_joints(model, rng), np.zeros(model.nv), {}
 
 
 def _reward(inputs: jax.Array, goal_speed: float) -> jax.Array:
@@ -28,7 +24,7 @@ def _reward(inputs: jax.Array, goal_speed: float) -> jax.Array:
 def _task(goal_speed: float) -> Task:
     return Task(
         spec=functools.partial(suite_spec, "walker"),
-        start=_start,
+        start=at_random,
         probes=(
             Probe("xpos", "torso", 2),
             Probe("xmat", "torso", 8),

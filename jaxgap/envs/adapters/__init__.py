@@ -1,0 +1,1 @@
+"""jaxgap's environments behind the interfaces of other trainers."""
