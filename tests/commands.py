@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests import cluster
+import cluster
 
 PLUGIN = Path(__file__).with_name("plugin.py")
 SMALL = {"preset": "smoke", "shifts": "dusk", "bounds": False, "image_size": 16}

@@ -40,12 +40,12 @@ class Dusk(jaxgap.Shift):
 
 
 class Faulty(Sac):
-    def init(self, key):
+    def explores(self, agent_steps):
         if self.settings.seed == 13:
             raise RuntimeError("<b>unlucky</b>")
         if self.settings.seed == 9:
             os.kill(os.getpid(), signal.SIGKILL)
-        return super().init(key)
+        return super().explores(agent_steps)
 
 
 own = {"augmentation": "darken", "encoder": "patches", "auxiliary_every": 1, "actor_every": 1}

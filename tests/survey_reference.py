@@ -341,3 +341,21 @@ def gan_translation(c):
         )
         total += ((on_fake - 1) ** 2).mean() + (on_fake**2).mean() + ((on_real - 1) ** 2).mean()
     return total
+
+
+def steady(c, nudge):
+    def action(projected):
+        return np.tanh(ref.mlp(c.p["actor"]["mlp"], projected)[:, :2])
+
+    def projected(images):
+        return ref.project(c.p["actor"]["projection"], ref.encode(c.p, images))
+
+    def value(actions):
+        return np.min(ref.q_values(c.p, ref.encode(c.p, c.obs), actions), axis=0)
+
+    clean = action(projected(c.obs))
+    slopes = [(value(clean + h) - value(clean - h)) / 2e-6 for h in 1e-6 * np.eye(2)]
+    weight = np.hypot(*slopes) / np.hypot(*slopes).mean()
+    deviation = ((action(projected(1 - c.obs)) - clean) ** 2).sum(1)
+    slope = ((action(projected(c.obs) + 0.1 * nudge) - clean) ** 2).sum(1) / 0.1**2
+    return (weight * deviation + 0.01 * slope).mean()

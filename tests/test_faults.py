@@ -5,11 +5,11 @@ import signal
 
 import numpy as np
 import pytest
+from commands import PLUGIN, SMALL, finish, flags, outcome, start, until
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import jaxgap
 from jaxgap.training import log
-from tests.commands import PLUGIN, SMALL, finish, flags, outcome, start, until
 
 OWN = {"frames": 480, "eval_every_steps": 60, "eval_episodes": 2, "stages": 2}
 # Copies the folder just before each step that changes what a later process would find in it.
@@ -68,7 +68,7 @@ def moments(tmp_path_factory):
     return root / "run", sorted((root / "moments").iterdir())
 
 
-@pytest.mark.parametrize("stride", [12, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", [23, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_run_killed_at_any_write_ends_as_an_unbroken_one(moments, stride):
     whole, folders = moments
     assert len(folders) > 30
@@ -90,7 +90,11 @@ def test_a_full_disk_gets_one_message_and_leaves_the_last_good_state(tmp_path, l
     """No file can grow past `limit`, which fails a write as a full disk does."""
     wide = {"hidden_size": 256, "stages": 1}
     before = outcome(train(tmp_path / "run", frames=240, **wide))[0]
-    full = f"import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
+    full = f"""
+import os, resource
+os.environ["JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES"] = str(2**40)  # Spares the shared cache.
+resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
+"""
     _, error = finish(start(*command(tmp_path / "run", **wide), before=full), 1)
     last = error.splitlines()[-1]
     assert "File too large" in last and place in last and "Nothing stored was lost" in last

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import outcome
 
 import jaxgap
 from jaxgap.study.folder import Folder
-from tests.commands import outcome
 
 FIXTURE = Path(__file__).parent / "format1"
 BASE = {"preset": "smoke", "frames": 1600, "shifts": "synth_color_hard", "bounds": False}

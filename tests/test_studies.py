@@ -6,15 +6,15 @@ import shutil
 import signal
 import socket
 
+import cluster
 import psutil
 import pytest
+from commands import PLUGIN, SMALL, finish, flags, outcome, start, until
 
 import jaxgap
 from jaxgap.cli.main import main
 from jaxgap.study import workers
 from jaxgap.study.folder import Folder
-from tests import cluster
-from tests.commands import PLUGIN, SMALL, finish, flags, outcome, start, until
 
 FRAMES = 6000
 GRID = {"tasks": "cart-park", "agents": "mine", "seeds": "0,1"}

@@ -35,7 +35,8 @@ LOSSES = dict.fromkeys(
     ["sac-ae", "cclf", "ccfdm", "cody", "spr", "playvirtual", "mlr", "m-curl"], CODE
 )
 LOSSES |= dict.fromkeys(["sim", "atc", "cpc", "st-dim", "apt"], FEATURES)
-LOSSES |= {"secant": {"encoder", "actor"}, "dribo": FEATURES | {"neck"}}
+LOSSES |= dict.fromkeys(["secant", "steady"], {"encoder", "actor"})
+LOSSES |= {"dribo": FEATURES | {"neck"}}
 LOSSES |= dict.fromkeys(["vai", "gan-translation"], {"adapter", "auxiliary"})
 
 
@@ -94,12 +95,13 @@ def changed(before, after):
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_an_auxiliary_loss_matches_numpy_and_ignores_steps_past_an_episodes_end(name):
-    b = bench(
-        name, **{"atc": {"sequence_length": 3}, "vai": {"mask_threshold": 0.03}}.get(name, {})
-    )
+    own = {"atc": {"sequence_length": 3}, "vai": {"mask_threshold": 0.03}}
+    b = bench(name, **(own | {"steady": {"encoder": "small"}}).get(name, {}))
     w, first_key, drawn = b.batch.sequences, jax.random.split(KEY, 3)[0], ()
     if name == "mlr":
         drawn = [mlr.cube_mask(first_key, w.obs.shape, 4)]
+    elif name == "steady":
+        drawn = [jax.random.normal(KEY, (len(b.batch.obs), b.agent.settings.feature_size))]
     elif name == "m-curl":
         drawn = m_curl.corrupt(first_key, w.obs, b.batch.obs)
     expected = getattr(survey, name.replace("-", "_"))(b.case, *map(np.asarray, drawn))

@@ -1,9 +1,11 @@
-"""Each of the survey's methods trains, resumes bit for bit, and is evaluated and bounded."""
+"""Each method trains and resumes bit for bit. The survey's are also evaluated and bounded."""
 
 import numpy as np
 import pytest
+from commands import outcome
 
 import jaxgap
+from jaxgap.core import registry
 
 QUICK = ("cclf",)  # It keeps priorities and running maxima beside its auxiliary loss.
 SLOW = (
@@ -66,3 +68,21 @@ def test_a_pretrained_encoder_serves_another_task(tmp_path):
     assert (
         all(np.array_equal(before[name], after[name]) for name in before) and before["bias0"].any()
     )
+
+
+# With those above and PPO in test_game_runs.py, these are all that take continuous actions.
+TESTED = (*QUICK, *SLOW.split(), "ppo", "svea", "random")
+OTHERS = [
+    entry.name
+    for entry in registry.entries("agent")
+    if isinstance(entry.source, str) and entry.name not in TESTED and entry.load().fitting(False)
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OTHERS)
+def test_every_other_method_resumes_bit_for_bit(name, tmp_path):
+    own = {"episodes": 1, "frames": 800}
+    whole = train(name, tmp_path / "whole", **own)
+    train(name, tmp_path / "parts", **own | {"frames": 400})
+    assert outcome(train(name, tmp_path / "parts", **own).folder) == outcome(whole.folder)

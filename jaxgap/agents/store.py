@@ -165,7 +165,14 @@ def _open(source: str | Path | Policy) -> list[Stored]:
             f"or one of: {names}."
         )
     entry = registry.find("policy", text)
-    return [Stored(made if isinstance(made := entry.load(), Policy) else made(), entry.name)]
+    if isinstance(made := entry.load(), Path):
+        return variants(made)
+    return [Stored(made if isinstance(made, Policy) else made(), entry.name)]
+
+
+def shipped(name: str) -> Path:
+    """The folder of a trained policy that comes with jaxgap."""
+    return Path(__file__).parent / "shipped" / name
 
 
 def load_policy(folder_or_name: str | Path, variant: str | None = None) -> Policy:

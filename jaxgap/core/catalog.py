@@ -225,6 +225,10 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
     ],
     "policy": [
         ("random", "core.policy:UniformPolicy", "uniform actions, for any task"),
+        *(
+            (f"{agent}-walker", f"agents.store:shipped:{agent}-walker", f"walker-walk; {what}")
+            for agent, what in (("drq", "DrQ"), ("simgrl", "SimGRL, robust to video backgrounds"))
+        ),
         (
             "linear-regulator",
             "envs.linear:regulator_policy",

@@ -4,6 +4,7 @@ import errno
 import logging
 import os
 import shutil
+import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from jaxgap.training.trainer import Counters, Totals, TrainState
 KEPT = 2
 _SUMS = "totals-sums-"
 _CHUNK_BYTES = 64 * 2**20
+_OVERHEAD = 2048  # Bytes of metadata per array.
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _log = logging.getLogger("jaxgap")
 
 
@@ -57,6 +60,17 @@ _put = program(
     ),
     donate_argnums=0,
 )
+
+
+def _try_room(folder: Path, size: int) -> None:
+    folder.mkdir(exist_ok=True)
+    if hasattr(os, "posix_fallocate"):
+        with tempfile.TemporaryFile(dir=folder) as file:
+            try:
+                os.posix_fallocate(file.fileno(), 0, size)
+            except OSError as error:
+                if error.errno in _NO_ROOM:  # Some file systems cannot allocate ahead.
+                    raise
 
 
 class Checkpoints:
@@ -123,11 +137,13 @@ class Checkpoints:
 
     def _write(self, path: Path, arrays: dict[str, Any]) -> None:
         try:
+            # Orbax meets a full disk with pages of errors from its threads, so the room is tried.
+            _try_room(self._states, sum(x.nbytes + _OVERHEAD for x in arrays.values()))
             with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
                 checkpointer.save(path, arrays, force=True)
-        except (OSError, ValueError) as error:  # Orbax's storage reports a full disk as the second.
+        except (OSError, ValueError) as error:  # Its storage reports a full disk as the second.
             self._sweep()
-            for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            for code in _NO_ROOM:
                 if os.strerror(code) in str(error):
                     raise OSError(code, os.strerror(code), str(path)) from None
             raise
