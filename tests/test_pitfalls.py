@@ -71,7 +71,7 @@ def test_saved_frames_are_the_policys_input(tmp_path):
     seen = []
 
     def act(obs):
-        seen.append(obs[..., -3:].copy())
+        seen.append(np.uint8(obs[..., -3:]))
         return np.zeros(6)
 
     env = jaxgap.make("walker-walk", 24, episode_frames=20)

@@ -78,7 +78,8 @@ def described(
         own = _probes(model, text)
         places[name] = slice(len(probes), len(probes) + len(own))
         probes += own
-    defaults = {"start": jittered(0.01), "action_repeat": 1, "reward_range": (-math.inf, math.inf)}
+    defaults: dict[str, Any] = {"start": jittered(0.01), "action_repeat": 1}
+    defaults["reward_range"] = -math.inf, math.inf
     return Task(
         spec=spec,
         probes=tuple(probes),

@@ -21,7 +21,7 @@ from jaxgap.study import cluster as clusters
 from jaxgap.study import grid
 from jaxgap.study import run as runs
 from jaxgap.study import workers as processes
-from jaxgap.study.folder import Busy, Folder
+from jaxgap.study.folder import Folder
 from jaxgap.study.forecast import forecast
 from jaxgap.study.orders import LOCK_SECONDS, Order, attempt
 from jaxgap.study.publish import publish, shortfalls
@@ -93,20 +93,11 @@ def _alone(
 ) -> Study:
     """One job of an array. The last to end writes the study's tables and report."""
     name = entries[index].name
-
-    def execute() -> None:
-        nonlocal busy
-        try:
-            runs.execute(planned, progress)
-        except Busy as error:  # That says nothing of how the run fares.
-            busy = error
-
-    busy = None
     planned.check_memory()
-    _note(folder, entries, {name: None})
-    failure = attempt(execute)
-    if busy:
-        raise busy
+    _note(folder, entries, {})
+    with planned.folder.locked():  # That another job has this run is no failure of the run.
+        _note(folder, entries, {name: None})
+    failure = attempt(functools.partial(runs.execute, planned, progress))
     _note(folder, entries, {name: failure})
     failed = folder.record()["failures"]
     if not (left := sum(not _has_ended(folder, entry, failed) for entry in entries)):

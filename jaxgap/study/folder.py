@@ -23,10 +23,6 @@ DEFAULT = "default"
 _LOCK, _TURNS = ".lock", ".turns"
 
 
-class Busy(JaxgapError):
-    """Another process holds the folder."""
-
-
 @dataclasses.dataclass(frozen=True)
 class Folder:
     path: Path
@@ -68,7 +64,7 @@ class Folder:
         try:
             lock = filelock.FileLock(self.path / _LOCK).acquire(timeout=wait)
         except filelock.Timeout:
-            raise Busy(
+            raise JaxgapError(
                 f"Another process is writing to {self.path}. Wait for it, or choose another folder."
             ) from None
         with lock:

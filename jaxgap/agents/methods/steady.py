@@ -12,7 +12,6 @@ from jaxgap.agents.method import (
     Auxiliary,
     Batch,
     Context,
-    Layer,
     Method,
     Views,
     split_views,
@@ -48,8 +47,4 @@ def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Ar
     return (weight * (deviation**2).sum(-1) + penalty).mean()
 
 
-def settings(preset: Layer) -> Layer:
-    return {**simgrl.settings(preset), "auxiliary_learning_rate": 3e-4}
-
-
-METHOD = Method(Sac, split_views, Auxiliary.of(loss, (*FEATURES, "actor")), settings)
+METHOD = Method(Sac, split_views, Auxiliary.of(loss, (*FEATURES, "actor")), simgrl.settings)
