@@ -181,6 +181,7 @@ def _pixel_table() -> None:
         scores += [
             peer.psnr(draw(task, 84, states, **{off: False}), opengl)
             for off in ("shadows", "reflection", "tendons")
+            if task in peer.TASKS
         ]
         print(f"| {task} | {' | '.join(f'{score:.1f}' for score in scores)} |", flush=True)
         error = np.clip(128 + 4 * (ours[84][2].astype(int) - opengl[2]), 0, 255).astype(np.uint8)

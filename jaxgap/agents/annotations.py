@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from jaxgap import envs
+from jaxgap.core import values
 from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.settings import Settings
 from jaxgap.envs.games.gym import resized
@@ -28,10 +29,10 @@ class Annotations(NamedTuple):
 def _entry(line: Any, folder: Path, settings: Settings, actions: int) -> Annotations:
     if not isinstance(line, dict) or set(_KEYS) - set(line):
         raise ValueError(f"it must be an object with the keys {', '.join(_KEYS)}")
-    names, action, verdict = line["frames"], line["action"], str(line["feedback"]).strip().lower()
+    names, verdict = line["frames"], str(line["feedback"]).strip().lower()
     if not isinstance(names, list) or len(names) != settings.frame_stack:
         raise ValueError(f"frames must list {settings.frame_stack} file(s), oldest first")
-    if type(action) is not int or not 0 <= action < actions:
+    if not 0 <= (action := values.number("action", line["action"], int)) < actions:
         raise ValueError(f"action must be a whole number from 0 to {actions - 1}, not {action!r}")
     if verdict not in ("good", "bad"):
         raise unknown("feedback", verdict, ("good", "bad"))
@@ -71,6 +72,10 @@ def read(settings: Settings, assets: object = None) -> Annotations:
     for number, text in numbered:
         try:
             entries.append(_entry(json.loads(text), path.parent, settings, actions))
+        except json.JSONDecodeError as error:
+            raise JaxgapError(
+                f"{path}, line {number}: it is not one whole JSON object ({error.msg})."
+            ) from None
         except (ValueError, TypeError, OSError) as error:
-            raise JaxgapError(f"{path}, line {number}: {str(error).rstrip('.')}.") from None
+            raise JaxgapError(f"{path}, line {number}: {error}") from None
     return Annotations(*map(np.stack, zip(*entries, strict=True)))

@@ -18,8 +18,9 @@ _METADATA = {"render_modes": ["rgb_array"], "render_fps": 25}
 
 
 def _spaces(view: View) -> tuple[Any, Any]:
-    seen, box = view.spec, gymnasium.spaces.Box
-    limits: Any = (0, 255) if seen.dtype == np.uint8 else (-np.inf, np.inf)
+    box: Any = gymnasium.spaces.Box
+    seen = view.spec
+    limits = (0, 255) if seen.dtype == np.uint8 else (-np.inf, np.inf)
     return box(*limits, seen.shape, seen.dtype), box(-1, 1, (view.env.action_size,), np.float32)
 
 
