@@ -58,5 +58,5 @@ def furnish(spec: mujoco.MjSpec) -> mujoco.MjSpec:
         geom.material = "grid" if geom.type == _PLANE else "self"
     if not spec.cameras:
         stat = spec.copy().compile().stat
-        add_camera(spec.worldbody, stat.center, stat.extent * np.array([0.0, -1.4, 0.5]))
+        add_camera(spec.worldbody, stat.center, stat.extent * np.array([0.0, -2.5, 0.9]))
     return spec

@@ -20,7 +20,7 @@ _VIEWS = {
     "inverted_pendulum": ((0, 0, 0.25), (0, -2.8, 0.3)),
     "inverted_double_pendulum": ((0, 0, 0.5), (0, -3.4, 0.3)),
     "reacher": ((0, 0, 0), (0, -0.01, 0.75)),
-    "pusher": ((0.3, -0.2, -0.2), (0, -1.2, 1.7)),
+    "pusher": ((0.4, -0.3, -0.2), (0, -1.2, 2.0)),
 }
 _MATERIALS = {"target": "target", "goal": "target", "object": "effector", "fingertip": "effector"}
 
