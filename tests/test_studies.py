@@ -94,6 +94,12 @@ def test_a_failed_run_spares_the_others_and_stays_in_the_report(tmp_path, capsys
     assert "seed13 failed" in (tmp_path / "summary.md").read_text()
 
 
+def test_a_study_without_any_result_still_reports_why(tmp_path):
+    assert study(tmp_path, agents="faulty", seeds="13", index=0).failures
+    page = jaxgap.report(tmp_path).read_text()
+    assert "seed13 failed" in page and "random/seed13 has not started" in page
+
+
 def test_an_array_gives_the_same_study(alone, tmp_path):
     study(tmp_path, index=3)
     assert not (tmp_path / "results.csv").exists()

@@ -183,7 +183,7 @@ def study(
             _note(folder, entries, {name: failure})
 
         orders = [Order.of(name, planned, folder.path, assets) for name, planned in left.items()]
-        count = workers or (1 if registry.has_local_entries() else len(gpus))
+        count = workers or (1 if registry.has_local_entries() else min(len(gpus), len(left)))
         if ray:
             clusters.spread(ray, orders, workers, finished)
         elif count > 1:

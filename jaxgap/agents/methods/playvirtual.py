@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxgap.agents.dqn import Dqn
-from jaxgap.agents.method import CODE, Auxiliary, Batch, Context, Layer, Method, Views, sized
+from jaxgap.agents.method import CODE, Auxiliary, Batch, Context, Layer, Method, Views
 from jaxgap.agents.methods import spr
 from jaxgap.agents.methods.shared import windows
 from jaxgap.agents.sac import Sac
@@ -37,8 +37,7 @@ def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Ar
 
 
 def on_rainbow(preset: Layer) -> Layer:
-    calmer = sized(preset, {}, {"noisy": 0.1})  # The small networks learn sooner with less noise.
-    return spr.on_rainbow(preset) | windows(preset, (32, 10), (8, 3)) | calmer
+    return spr.on_rainbow(preset) | windows(preset, (32, 10), (8, 3))
 
 
 METHOD = Method(Sac, auxiliary=Auxiliary.of(loss, CODE, averaged=True), settings=spr.settings).on(
