@@ -8,8 +8,11 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
+from jaxgap.core.errors import JaxgapError
 from jaxgap.envs.state import Fields
 from jaxgap.envs.task import Task, control_ranges
+
+_NO_CONTACT = int(mujoco.mjtDisableBit.mjDSBL_CONTACT) | int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
 
 
 class MjxEngine:
@@ -25,8 +28,13 @@ class MjxEngine:
         model = copy.copy(model)
         # MJX refuses this flag, which only reports the energy.
         model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)
-        with jax.ensure_compile_time_eval():
-            self._model, self._data = mjx.put_model(model), mjx.make_data(model)
+        if model.opt.disableflags & _NO_CONTACT:  # MJX would still refuse some pairs of shapes.
+            model.geom_contype[:] = model.geom_conaffinity[:] = 0
+        try:
+            with jax.ensure_compile_time_eval():
+                self._model, self._data = mjx.put_model(model), mjx.make_data(model)
+        except NotImplementedError as error:
+            raise JaxgapError(f"MJX cannot run this model: {error} Use physics='native'.") from None
         self.advance = jax.jit(self._advance)
 
     def _advance(self, inputs: jax.Array, fields: Fields) -> jax.Array:
