@@ -36,7 +36,7 @@ def test_native_step_matches_dm_control(task):
         task
         if task in ("cartpole-swingup", "finger-spin", "reacher-easy")
         else pytest.param(task, marks=pytest.mark.slow)
-        for task in peer.DOMAINS
+        for task in (*peer.DOMAINS, "point_mass-hard", "swimmer-swimmer6")
     ],
 )
 def test_mjx_step_matches_dm_control(task):

@@ -1,6 +1,7 @@
 """MJX behind the native engine's interface, for rollouts that stay on the device."""
 
 import copy
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import numpy as np
 from mujoco import mjx
 
 from jaxgap.core.errors import JaxgapError
+from jaxgap.core.runtime import on_cpu
 from jaxgap.envs.state import Fields
 from jaxgap.envs.task import Task, control_ranges
 
@@ -35,7 +37,10 @@ class MjxEngine:
                 self._model, self._data = mjx.put_model(model), mjx.make_data(model)
         except NotImplementedError as error:
             raise JaxgapError(f"MJX cannot run this model: {error} Use physics='native'.") from None
-        self.advance = jax.jit(self._advance)
+        # On CPU, two batched factorisations can wait for each other's threads for ever.
+        in_turn = jax.custom_jvp(jax.custom_batching.sequential_vmap(self._advance).__call__)
+        in_turn.defjvp(functools.partial(jax.jvp, self._advance))
+        self.advance = jax.jit(in_turn if on_cpu() else self._advance)
 
     def _advance(self, inputs: jax.Array, fields: Fields) -> jax.Array:
         model = self._model.replace(**fields)
