@@ -40,13 +40,25 @@ def shift_title(shift: str, assets: str) -> str:
     return f"{shift} (partial)" if "partial" in assets else shift
 
 
+def save_table(name: str, records: Records) -> Path:
+    path = Path(_OUT.value or Path(STUDY.value) / "figures") / f"{name}.csv"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    columns = list(dict.fromkeys(column for record in records for column in record))
+    path.write_text(as_csv(columns, records), encoding="utf-8")
+    return path
+
+
 def save(name: str, figure: Figure, records: Records) -> None:
-    folder = Path(_OUT.value or Path(STUDY.value) / "figures")
-    folder.mkdir(parents=True, exist_ok=True)
-    for suffix in ("pdf", "png"):
-        figure.savefig(folder / f"{name}.{suffix}", dpi=150)
-    (folder / f"{name}.csv").write_text(as_csv(list(records[0]), records), encoding="utf-8")
-    print(f"Wrote {folder / name}.pdf, .png and .csv")
+    path = save_table(name, records)
+    for suffix in (".pdf", ".png"):
+        figure.savefig(path.with_suffix(suffix), dpi=150)
+    print(f"Wrote {path.with_suffix('.pdf')}, .png and .csv")
+
+
+def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """As Markdown."""
+    lines = [f"| {' | '.join(row)} |" for row in (heading, *rows)]
+    print(lines[0], "|---" * len(heading) + "|", *lines[1:], "", sep="\n")
 
 
 def run(draw: Callable[[str, list[Cell]], None], every_budget: bool = False) -> None:

@@ -164,6 +164,36 @@ def test_each_figure_binary_writes_pdf_png_and_data(study, tmp_path, binary):
     assert len(rows) == 2 * 2 * 10_000 if name == "lipschitz_scatter" else len(rows) > 10
 
 
+def test_the_table_per_seed_and_the_claims_repeat_the_studys_own_numbers(study, tmp_path):
+    def printed(binary):
+        command = [sys.executable, "-m", binary, f"--study={study}", f"--out={tmp_path}"]
+        return subprocess.check_output(command, cwd=ROOT, text=True)
+
+    assert "| pad (adapted) | 320 | 1 |" in printed("experiments.per_seed")
+    own = table(tmp_path / "per_seed_walker-walk.csv")
+    (row,) = (r for r in own if (r["agent"], r["shift"]) == ("drq", "synth_color_hard"))
+    episodes = [
+        r
+        for r in table(study / "episodes.csv")
+        if (r["agent"], r["frames"], r["shift"]) == ("drq", "320", "synth_color_hard")
+    ]
+    for ours, theirs in (("gap", "gap"), ("policy_deviation", "policy_deviation_at_clean")):
+        mean = np.mean([float(r[theirs]) for r in episodes])
+        assert float(row[ours]) == pytest.approx(mean, rel=1e-4)
+    deviation = {r["agent"]: float(r["policy_deviation"] or 0) for r in own}
+    holds = deviation["drq"] > deviation["pad (not-adapted)"]
+    assert f"| {'holds' if holds else 'fails'} |" in printed("experiments.claims").splitlines()[2]
+
+
+def test_a_claim_holds_only_if_it_does_against_every_other_agent():
+    from experiments.claims import verdicts
+
+    assert verdicts({"drq": 4, "curl": 3, "svea": 2, "soda": 1}) == (True, True)
+    assert verdicts({"drq": 3, "curl": 4, "svea": 2, "soda": 1}) == (False, True)
+    assert verdicts({"drq": 4, "curl": 2, "svea": 3, "soda": 1}) == (True, False)
+    assert verdicts({"curl": 1, "pad": 2}) == (None, None)
+
+
 def test_the_thesis_interval_resamples_whole_runs():
     from experiments.thesis import rank_correlation
 

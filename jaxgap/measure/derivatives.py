@@ -14,7 +14,7 @@ from jaxgap.core.policy import Policy
 from jaxgap.core.runtime import program
 from jaxgap.envs import Env, Noise, State
 from jaxgap.envs.state import StepNoise
-from jaxgap.measure.play import Trajectory, pixel_scale, stack_steps
+from jaxgap.measure.play import View, pixel_scale, stack_steps
 from jaxgap.theory import Linearization
 
 _POWER_STEPS = 20
@@ -88,7 +88,7 @@ class Linearized(NamedTuple):
 
 
 def linearize(
-    env: Env, policy: Policy, run: Trajectory, noise: Noise, episode: int, steps: Sequence[int]
+    env: Env, policy: Policy, run: View, noise: Noise, episode: int, steps: Sequence[int]
 ) -> Linearized:
     """Differentiates the clean closed loop at `steps` of a run whose frames `env` drew.
 

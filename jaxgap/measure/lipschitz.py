@@ -13,7 +13,7 @@ from jaxgap.envs import batched
 from jaxgap.measure import derivatives, pairs, play
 from jaxgap.measure.findings import Findings, Results
 from jaxgap.measure.pairs import Pair, Setup
-from jaxgap.measure.play import Trajectory
+from jaxgap.measure.play import View
 from jaxgap.theory import Linearization
 
 BOOTSTRAP_PAIRS = 10_000
@@ -40,7 +40,7 @@ def _trained(setup: Setup) -> bool:
     return can_differentiate(setup) and bool(jax.tree.leaves(getattr(setup.policy, "params", None)))
 
 
-def pixel_constants(pair: Pair, run: Trajectory) -> dict[str, list[float]]:
+def pixel_constants(pair: Pair, run: View) -> dict[str, list[float]]:
     """Jacobian norms in the pixels and the parameters, at a few of the run's observations."""
     policy, norms = pair.setup.policy, dict[str, list[float]]()
     for index, t in enumerate(spread_steps(pair.setup, _JACOBIAN_STEPS)):
@@ -61,7 +61,7 @@ def pixel_constants(pair: Pair, run: Trajectory) -> dict[str, list[float]]:
     return norms
 
 
-def bootstrap_distances(pair: Pair, run: Trajectory) -> dict[str, np.ndarray]:
+def bootstrap_distances(pair: Pair, run: View) -> dict[str, np.ndarray]:
     """Distances between random pairs of the run's states, as in the paper's Figure 2."""
     policy, steps = pair.setup.policy, spread_steps(pair.setup, _SECANT_STEPS)
     n, scale = min(pair.count, 10), play.pixel_scale(run.frames[0])

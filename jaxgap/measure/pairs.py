@@ -15,7 +15,7 @@ from jaxgap.core.settings import MAX_EPISODES, check_range
 from jaxgap.envs import Env, Noise, batched
 from jaxgap.measure import play
 from jaxgap.measure.findings import Findings, Results
-from jaxgap.measure.play import Trajectory
+from jaxgap.measure.play import Trajectory, View
 from jaxgap.theory.constants import discounts
 
 
@@ -70,14 +70,14 @@ class Pair:
     test: Trajectory
 
     @functools.cached_property
-    def shifted_at_clean(self) -> Trajectory:
+    def shifted_at_clean(self) -> View:
         """The test environment, visiting the clean run's states."""
-        return play.play(self.test_env, self.setup.policy, self.noise, self.clean.states)
+        return play.watch(self.test_env, self.setup.policy, self.noise, self.clean)
 
     @functools.cached_property
-    def clean_at_test(self) -> Trajectory:
+    def clean_at_test(self) -> View:
         """The clean environment, visiting the test run's states."""
-        return play.play(self.setup.env, self.setup.policy, self.noise, self.test.states)
+        return play.watch(self.setup.env, self.setup.policy, self.noise, self.test)
 
     def examples(self) -> tuple[np.ndarray, np.ndarray]:
         """A few observations of the clean run's states under the shift, and the policy's noise."""

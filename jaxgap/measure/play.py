@@ -1,7 +1,7 @@
 """Batches of episodes, stepped from the host so that shifted twins share compiled programs."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -11,21 +11,19 @@ import numpy as np
 from jaxgap.core.policy import Policy, first_stack, push_frame
 from jaxgap.core.runtime import on_cpu, program, raw_key, stream
 from jaxgap.envs import AnyEnv, Env, Noise, State, batched
+from jaxgap.envs.state import StepNoise
 
 
 @dataclasses.dataclass(frozen=True)
-class Trajectory:
-    """A batch of episodes. Lists and arrays run over steps, then over episodes.
+class View:
+    """What a policy made of a batch of episodes. Lists and arrays run over steps, then episodes.
 
     Attributes:
       states: the state at each step.
       frames: the newest frame that the policy saw.
       features: by level.
       actions: (steps, episodes, actions).
-      rewards: (steps, episodes); zero from the step at which a simulation broke.
-      inputs: (steps, episodes, frames, inputs), what the reward read.
       before: (steps, episodes, size), the state vectors.
-      after: the state vectors to which the actions led.
       live: (steps, episodes), whether the episode had not yet terminated.
     """
 
@@ -33,20 +31,36 @@ class Trajectory:
     frames: list[jax.Array]
     features: list[dict[str, jax.Array]]
     actions: np.ndarray
-    rewards: np.ndarray
-    inputs: np.ndarray
     before: np.ndarray
-    after: np.ndarray
     live: np.ndarray
-
-    @property
-    def broken(self) -> np.ndarray:
-        """Which episodes ended in NaN."""
-        return ~np.isfinite(self.after).all(axis=(0, 2))
 
     def stack(self, t: int, count: int) -> np.ndarray:
         """The observations at step `t`."""
         return np.concatenate([self.frames[i] for i in stack_steps(t, count)], axis=-1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trajectory(View):
+    """A view whose actions were taken.
+
+    Attributes:
+      rewards: (steps, episodes); zero from the step at which a simulation broke.
+      inputs: (steps, episodes, frames, inputs), what the reward read.
+      after: the state vectors to which the actions led.
+    """
+
+    rewards: np.ndarray
+    inputs: np.ndarray
+    after: np.ndarray
+
+    @property
+    def broken(self) -> np.ndarray:
+        return broke(self.after)
+
+
+def broke(after: np.ndarray) -> np.ndarray:
+    """Which episodes ended in NaN."""
+    return ~np.isfinite(after).all(axis=(0, 2))
 
 
 def stack_steps(t: int, count: int) -> list[int]:
@@ -82,6 +96,30 @@ def has_memory(policy: Policy) -> bool:
     return bool(jax.tree.leaves(jax.eval_shape(policy.init, jax.random.key(0))))
 
 
+def _responder(env: Env, policy: Policy, noise: Noise) -> Callable[[State, StepNoise], Any]:
+    """Returns a function from each state in turn to the frame, the features and the action."""
+    carry, stack = begin(policy, noise.policy_key), None
+
+    def respond(state: State, draw: StepNoise) -> Any:
+        nonlocal carry, stack
+        frame = batched.observe(env, policy, state)
+        stack = stacked(stack, frame, policy.frame_stack)
+        carry, action, features = act(policy, carry, stack, draw.policy)
+        return frame, features, action
+
+    return respond
+
+
+def watch(env: Env, policy: Policy, noise: Noise, run: View) -> View:
+    """Shows the policy another run's states through `env`. Nothing is simulated."""
+    respond, seen = _responder(env, policy, noise), list[Any]()
+    for t, state in enumerate(run.states):
+        ended = t and not run.live[t - 1].any()
+        seen.append(seen[-1] if ended else respond(state, noise.steps[:, t]))
+    frames, features, actions = map(list, zip(*seen, strict=True))
+    return View(run.states, frames, features, np.array(actions, np.float64), run.before, run.live)
+
+
 def play(
     env: Env,
     policy: Policy,
@@ -92,23 +130,20 @@ def play(
 ) -> Trajectory:
     """Runs one episode per row of `noise`, from step `start`.
 
-    While `script` lasts, it supplies each step's state: the policy then watches another run's
-    states through `env`, and each of its actions is tried for one step. Without `keep`, the
-    states, frames and features are dropped.
+    While `script` lasts, it supplies each step's state. Without `keep`, the states, frames and
+    features are dropped.
     """
     state = script[start] if script else batched.init(env, noise.init)
     kept: list[Any]
     numbers: list[Any]
-    carry, stack, kept, numbers = begin(policy, noise.policy_key), None, [], []
+    respond, kept, numbers = _responder(env, policy, noise), [], []
     for t in range(start, env.episode_steps):
         state, draw = script[t] if t < len(script) else state, noise.steps[:, t]
         if env.world.terminates and numbers and np.all(numbers[-1][-1]):
             numbers.append(numbers[-1])  # Every episode had ended by the step before.
             kept += kept[-1:]
             continue
-        frame = batched.observe(env, policy, state)
-        stack = stacked(stack, frame, policy.frame_stack)
-        carry, action, features = act(policy, carry, stack, draw.policy)
+        frame, features, action = respond(state, draw)
         following, reward, read = batched.step(env, state, action, draw)
         vectors = state.qpos, state.qvel, following.qpos, following.qvel
         numbers.append((action, reward, read, *vectors, state.terminated))
@@ -120,11 +155,11 @@ def play(
     states, frames, levels = map(list, zip(*kept, strict=True)) if keep else ([], [], [])
     before, after = np.concatenate(parts[:2], axis=-1), np.concatenate(parts[2:], axis=-1)
     return Trajectory(
-        states, frames, levels, actions, np.nan_to_num(rewards), inputs, before, after, ended == 0
+        states, frames, levels, actions, before, ended == 0, np.nan_to_num(rewards), inputs, after
     )
 
 
-def replay_actions(env: Env, run: Trajectory, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
+def replay_actions(env: Env, run: View, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
     """What `env` would make of each of the run's steps: next state vectors and rewards."""
     steps = [
         batched.step(env, state, action.astype(state.qpos.dtype), noise.steps[:, t])

@@ -90,7 +90,7 @@ class Theorems:
             self._visual_only = not changes_steps and not shift.overrides("initial_state")
             self._at_test = self._estimate_at_test_states(pair)
 
-        def features_apart(a: play.Trajectory, b: play.Trajectory) -> np.ndarray:
+        def features_apart(a: play.View, b: play.View) -> np.ndarray:
             return (
                 play.distances(a.features, b.features)[policy.levels[-1]]
                 if policy.levels

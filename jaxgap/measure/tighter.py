@@ -21,7 +21,9 @@ class EpisodeBounds:
         self._setup, self._samples = setup, Samples()
 
     def add(self, pair: Pair) -> None:
-        setup, clean, test, tried = self._setup, pair.clean, pair.test, pair.clean_at_test
+        setup, clean, test = self._setup, pair.clean, pair.test
+        # Where the action for a clean view of each test state would have led, and its reward.
+        tried, earned = play.replay_actions(setup.env, pair.clean_at_test, pair.noise)
         world, k = setup.env.world, setup.policy.frame_stack
         change = world.reward_change(clean.inputs, test.inputs)
         change = np.minimum(change, np.ptp(world.reward_range)).sum(-1)
@@ -40,12 +42,12 @@ class EpisodeBounds:
         ]
         secants = {
             "distance": np.sqrt(stacks.sum(1)),
-            "spread": np.sqrt(stacks[:, 1:].sum(1) + squares(tried.after, clean.after)),
-            "forcing": np.sqrt(squares(test.after, tried.after)),
-            "reward_spread": np.abs(tried.rewards - clean.rewards),
-            "reward_forcing": np.abs(test.rewards - tried.rewards),
+            "spread": np.sqrt(stacks[:, 1:].sum(1) + squares(tried, clean.after)),
+            "forcing": np.sqrt(squares(test.after, tried)),
+            "reward_spread": np.abs(earned - clean.rewards),
+            "reward_forcing": np.abs(test.rewards - earned),
         }
-        broken = clean.broken | test.broken | tried.broken
+        broken = clean.broken | test.broken | play.broke(tried)
         anything = theory.paired_bound(np.full(setup.T + 1, setup.W), setup.gamma, setup.W)
         for e in range(pair.count):
             own = {name: values[:, e] for name, values in secants.items()}
