@@ -19,7 +19,9 @@ def flags(**settings):
 
 def start(*words, before="", **options):
     """`before` is code that runs first in the new process."""
-    code = f"{before}\nfrom jaxgap.cli.main import main\nmain()"
+    # A shell's background job ignores Ctrl-C, and so would every process that it starts.
+    heeds = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    code = f"{heeds}\n{before}\nfrom jaxgap.cli.main import main\nmain()"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     command = [sys.executable, "-c", code, *map(str, words)]
     return subprocess.Popen(command, env=os.environ | cluster.LOOPBACK, **pipes | options)

@@ -64,7 +64,8 @@ def test_steps_and_rewards_are_those_of_mujoco_by_hand(tmp_path, text):
 
 
 def test_a_bare_model_gets_scenery_that_the_shifts_change(tmp_path):
-    env = made(tmp_path)
+    made(tmp_path)
+    env = jaxgap.make("own-arm", 64)  # Large enough for the thin arm to fill whole pixels.
     state = env.init(env.sample_init(jax.random.key(0)))
     clean, video = env.render(state), env.with_shift("synth_video_hard").render(state)
     assert 0.8 < np.mean((clean != video).any(-1)) < 0.995
