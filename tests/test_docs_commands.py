@@ -49,7 +49,7 @@ def workplace(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("words", commands())
+@pytest.mark.parametrize("words", list(commands()))
 def test_command_runs(words, workplace, monkeypatch, request):
     if words[0] == "python":
         subprocess.run([sys.executable, *words[1:], "--only_check_args"], cwd=ROOT, check=True)

@@ -124,6 +124,15 @@ def test_scattered_seeds_get_a_wide_interval_and_one_seed_gets_none():
     assert np.isnan(mean_interval([3.0]).lo)
 
 
+def test_a_sample_of_the_training_draws_leaves_the_theorems_n_whole(smoke_run, monkeypatch):
+    monkeypatch.setattr("jaxgap.measure.theorems._REPLAYED", 4)
+    found = jaxgap.bounds(smoke_run.folder, shifts="synth_color_hard", episodes=2)
+    sampled, whole = (results["synth_color_hard"] for results in (found, smoke_run.results))
+    assert sampled["gap_training"][-2:] == (4, "estimated")
+    assert whole["gap_training"][-2:] == (6, "measured")
+    assert sampled["rademacher"][4::3] == whole["rademacher"][4::3]  # The value and n.
+
+
 def test_a_pixel_agents_bounds_hold_and_its_tiers_are_ordered(smoke_run):
     clean = smoke_run.results["clean"]
     for name in ("L_enc", "L_pi1", "L_pi2", "L_policy"):

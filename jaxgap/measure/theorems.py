@@ -16,6 +16,7 @@ from jaxgap.measure.pairs import Pair, Setup
 
 DELTA = 0.05
 _TEST_STEPS = 8
+_REPLAYED = 100  # A long run has thousands of training episodes.
 _SYSTEM = ("L_t1", "L_t2", "L_pi1", "L_r1", "L_r2")
 
 
@@ -41,14 +42,14 @@ class TrainingReplay:
         self._setup, self._draws = setup, draws
         self.returns: np.ndarray | None = None
         self.params = getattr(setup.policy, "params", None)
-        self.radius = draws.radius if draws else 0.0
+        self.radius, self.count = (draws.radius, len(draws.keys)) if draws else (0.0, 0)
 
     def add(self, pair: Pair) -> None:
         setup = self._setup
         if pair.first and self._draws and lipschitz.parameter_norm(self.params) <= self.radius:
-            batches = play.rewards_under(
-                setup.env, setup.policy, np.asarray(self._draws.keys), setup.batch_size
-            )
+            count = min(self.count, max(_REPLAYED, setup.episodes))
+            keys = np.asarray(self._draws.keys)[np.arange(count) * self.count // count]
+            batches = play.rewards_under(setup.env, setup.policy, keys, setup.batch_size)
             self.returns = np.concatenate([setup.weights @ rewards for rewards in batches])
 
     def finish(self, findings: Findings) -> None:
@@ -248,7 +249,7 @@ class Theorems:
         setup, training = self._setup, self._training
         if training.returns is None:
             return
-        horizon, n = (setup.gamma, setup.T), len(training.returns)
+        horizon, n = (setup.gamma, setup.T), training.count
         m, K = optax.tree.size(training.params), training.radius
         c = c.replace(
             L_pi2=setup.policy.certified_constants(K).get("L_pi2", c.L_pi2), tier="estimated"
@@ -258,8 +259,8 @@ class Theorems:
         findings.add(
             "gap_training",
             training.returns.mean() - findings["return_discounted"].value,
-            "measured",
-            n,
+            "measured" if len(training.returns) == n else "estimated",
+            len(training.returns),
         )
         findings.add("log10_L_J", L_J.log10, c.tier)
         findings.add("rademacher", theory.lemma8(L_J, K, m, n, R), c.tier, n)

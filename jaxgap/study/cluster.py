@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import signal
 import socket
 import urllib.parse
 from collections.abc import Iterator, Sequence
@@ -46,6 +47,8 @@ def connected(address: str) -> Iterator[Any]:
 
 
 def _carry_out(order: Order) -> str | None:
+    # A node that a script started in the background ignores Ctrl-C, and so Ray's cancellation.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return order.carry_out()
 
 
