@@ -12,7 +12,7 @@ import pytest
 import jaxgap
 from jaxgap.core.settings import resolve
 from jaxgap.measure import seeds
-from jaxgap.measure.findings import Findings, Results
+from jaxgap.measure.findings import Findings, Results, figure
 from jaxgap.report import summary
 from jaxgap.report.cells import Cell, Label
 
@@ -165,12 +165,12 @@ def test_each_figure_binary_writes_pdf_png_and_data(study, tmp_path, binary):
 
 
 def test_the_table_per_seed_and_the_claims_repeat_the_studys_own_numbers(study, tmp_path):
-    def printed(binary):
-        command = [sys.executable, "-m", binary, f"--study={study}", f"--out={tmp_path}"]
-        return subprocess.check_output(command, cwd=ROOT, text=True)
+    def printed(*words):
+        return subprocess.check_output([sys.executable, "-m", *words], cwd=ROOT, text=True)
 
-    assert "| pad (adapted) | 320 | 1 |" in printed("experiments.per_seed")
-    own = table(tmp_path / "per_seed_walker-walk.csv")
+    means = printed("experiments.per_seed", f"--study={study}", f"--out={tmp_path}")
+    assert "| pad (adapted) | 320 | 1 |" in means
+    own = table(path := tmp_path / "per_seed_walker-walk.csv")
     (row,) = (r for r in own if (r["agent"], r["shift"]) == ("drq", "synth_color_hard"))
     episodes = [
         r
@@ -182,7 +182,9 @@ def test_the_table_per_seed_and_the_claims_repeat_the_studys_own_numbers(study, 
         assert float(row[ours]) == pytest.approx(mean, rel=1e-4)
     deviation = {r["agent"]: float(r["policy_deviation"] or 0) for r in own}
     holds = deviation["drq"] > deviation["pad (not-adapted)"]
-    assert f"| {'holds' if holds else 'fails'} |" in printed("experiments.claims").splitlines()[2]
+    first = printed("experiments.claims", f"--table={path}").splitlines()[2]
+    assert f"pad {figure(deviation['pad (not-adapted)'])}" in first
+    assert f"| {'holds' if holds else 'fails'} |" in first
 
 
 def test_a_claim_holds_only_if_it_does_against_every_other_agent():
