@@ -84,6 +84,7 @@ def test_braxs_auto_reset_begins_a_new_episode_each_time():
     assert len(np.unique(np.concatenate(starts), axis=0)) == 10
 
 
+@pytest.mark.slow
 def test_braxs_ppo_learns_through_the_adapter():
     adapted = jaxgap.to_brax(jaxgap.make("brax-inverted_pendulum").with_shift("mass:1.2"), "state")
     from brax.training.agents.ppo import train

@@ -85,7 +85,10 @@ def test_ctrl_c_saves_first(tmp_path):
     assert 2 * int(saved.name) >= log.read(tmp_path)[-1]["agent_steps"]
 
 
-@pytest.mark.parametrize(("limit", "place"), [(20_000, "replay"), (60_000, "checkpoints")])
+@pytest.mark.parametrize(
+    ("limit", "place"),
+    [pytest.param(20_000, "replay", marks=pytest.mark.slow), (60_000, "checkpoints")],
+)
 def test_a_full_disk_gets_one_message_and_leaves_the_last_good_state(tmp_path, limit, place):
     """No file can grow past `limit`, which fails a write as a full disk does."""
     wide = {"hidden_size": 256, "stages": 1}

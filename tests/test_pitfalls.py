@@ -109,7 +109,7 @@ def test_replay_stores_each_frame_once_and_memory_is_flat_over_ten_wraps():
     assert used[-1] - used[1] < 3 * ring
 
 
-@pytest.mark.parametrize("physics", ["native", "mjx"])
+@pytest.mark.parametrize("physics", ["native", pytest.param("mjx", marks=pytest.mark.slow)])
 def test_jacobians_leave_the_models_solver_as_it_is(physics):
     env = jaxgap.make("cartpole-swingup", action_repeat=1, physics=physics)
     state = env.init(env.sample_init(jax.random.key(0)))
@@ -121,6 +121,7 @@ def test_jacobians_leave_the_models_solver_as_it_is(physics):
     assert (used.iterations, used.ls_iterations) == (own.iterations, own.ls_iterations) == (100, 50)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_another_device_opens_from_its_path(python, tmp_path):
     """It is written in bfloat16 on the fourth of four devices, which this process lacks."""
     words = ["train", "--task=cart-park", "--agent=mine", f"--out={tmp_path}"]

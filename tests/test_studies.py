@@ -131,13 +131,8 @@ def test_merging_pools_seeds_and_flags_other_protocols(alone, tmp_path):
     assert "Protocols differ" not in page and "3 seeds" in page
 
 
-@pytest.mark.parametrize(
-    "how",
-    [
-        signal.SIGTERM,
-        *(pytest.param(s, marks=pytest.mark.slow) for s in (signal.SIGINT, signal.SIGKILL)),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_workers_save_when_the_study_is_stopped_and_give_the_same_results(alone, tmp_path, how):
     process = start(*command(tmp_path, "--workers=2"))
     until(training(tmp_path), process)
@@ -179,6 +174,7 @@ def test_each_worker_sees_one_gpu(monkeypatch):
     assert seen == {"a": "5", "b": "GPU-b"}
 
 
+@pytest.mark.slow
 def test_a_cluster_loses_a_node_midway_and_gives_the_same_results(alone, tmp_path):
     def trainer():
         for process in psutil.process_iter(["name"]):

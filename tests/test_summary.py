@@ -138,7 +138,7 @@ def test_a_study_reports_stages_shifted_curves_and_pad_with_and_without_adaptati
     [
         "lipschitz_scatter",
         "deviation_bars",
-        "deviation_bars --common_states",
+        pytest.param("deviation_bars --common_states", marks=pytest.mark.slow),
         "example_frames",
         "deviation_curves",
         "bound_terms",

@@ -7,10 +7,9 @@ from commands import outcome
 import jaxgap
 from jaxgap.core import registry
 
-QUICK = ("cclf",)  # It keeps priorities and running maxima beside its auxiliary loss.
-SLOW = (
-    "state-sac sac-ae ucb-rad tlda sim secant ccfdm cody spr playvirtual mlr m-curl dribo atc cpc "
-    "st-dim apt vai gan-translation"
+SURVEY = (
+    "state-sac sac-ae ucb-rad tlda sim secant cclf ccfdm cody spr playvirtual mlr m-curl dribo atc "
+    "cpc st-dim apt vai gan-translation"
 )
 
 
@@ -19,9 +18,8 @@ def train(name, out, **settings):
     return jaxgap.train("walker-walk", name, out, **own | settings)
 
 
-@pytest.mark.parametrize(
-    "name", [*QUICK, *(pytest.param(n, marks=pytest.mark.slow) for n in SLOW.split())]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SURVEY.split())
 def test_a_method_resumes_and_is_bounded(name, tmp_path):
     whole, early = train(name, tmp_path / "whole"), train(name, tmp_path / "parts", frames=112)
     assert ("first stage only" in early.results["clean"].assets) == (
@@ -71,7 +69,7 @@ def test_a_pretrained_encoder_serves_another_task(tmp_path):
 
 
 # With those above and PPO in test_game_runs.py, these are all that take continuous actions.
-TESTED = (*QUICK, *SLOW.split(), "ppo", "svea", "random")
+TESTED = (*SURVEY.split(), "ppo", "svea", "random")
 OTHERS = [
     entry.name
     for entry in registry.entries("agent")
