@@ -9,6 +9,7 @@ from commands import PLUGIN, SMALL, finish, flags, outcome, start, until
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import jaxgap
+from jaxgap.core import signals
 from jaxgap.training import log
 
 OWN = {"frames": 480, "eval_every_steps": 60, "eval_episodes": 2, "stages": 2}
@@ -74,6 +75,18 @@ def test_a_run_killed_at_any_write_ends_as_an_unbroken_one(moments, stride):
     assert len(folders) > 30
     for folder in folders[stride // 2 :: stride]:
         assert everything(train(folder, stages=3)) == everything(whole), folder
+
+
+def test_work_cut_short_never_passes_for_done_under_a_handler_that_returns():
+    heard = []
+    before = signal.signal(signal.SIGTERM, lambda number, _: heard.append(number))
+    try:
+        with pytest.raises(KeyboardInterrupt), signals.deferred() as caught:
+            signal.raise_signal(signal.SIGTERM)
+            assert caught and not heard
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert heard == [signal.SIGTERM]
 
 
 def test_ctrl_c_saves_first(tmp_path):

@@ -32,3 +32,5 @@ def deferred() -> Iterator[list[int]]:
             signal.signal(number, handler)
     if caught:
         signal.raise_signal(caught[0])
+        # Its handler returned, or it is blocked, as in Ray's workers. The work is still unfinished.
+        raise KeyboardInterrupt
