@@ -154,6 +154,7 @@ class Settings:
     annotations: str = _setting("")
     sensitivity_power: float = _setting(1.0, 0, 4)
     lipschitz_weight: float = _setting(0.01)
+    penalise_encoder: bool = _setting(True)
 
     parameter_radius: float = _setting(1000.0, 1e-6)
 

@@ -40,7 +40,9 @@ def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Ar
     projected = jax.lax.stop_gradient(nets.act(params, features, "project"))
     action = head(projected)
     weight, aim = jax.lax.stop_gradient((sensitivity(context, features, action), action))
-    deviation = head(nets.act(params, context.encode(strong), "project")) - aim
+    changed = context.encode(strong)
+    changed = changed if settings.penalise_encoder else jax.lax.stop_gradient(changed)
+    deviation = head(nets.act(params, changed, "project")) - aim
     # Its mean square estimates that of the head's Jacobian, which bounds the largest slope.
     slope = (head(projected + _NUDGE * jax.random.normal(key, projected.shape)) - action) / _NUDGE
     penalty = settings.lipschitz_weight * (slope**2).sum(-1)
