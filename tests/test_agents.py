@@ -144,12 +144,18 @@ def test_bfloat16_stays_close_to_float32():
     assert losses[0] != losses[1] and losses[1] == pytest.approx(losses[0], rel=0.05)
 
 
-def test_the_matmul_convolution_equals_the_plain_one():
-    layers = (Layer(4, 4, 4), Layer(5, 3, 2), Layer(3, 2, 1))
-    images = jax.random.uniform(KEY, (2, 30, 30, 9))
-    params = ConvEncoder(layers).init(KEY, images)
+@pytest.mark.parametrize("per_frame", [0, 1, 2])
+@pytest.mark.parametrize("second", [Layer(5, 3, 2), Layer(5, 4, 2), Layer(17, 4, 2)])
+def test_the_matmul_convolution_equals_the_plain_one(second, per_frame):
+    plain = ConvEncoder((Layer(4, 4, 4), second, Layer(3, 2, 1)), per_frame=per_frame)
+    images = jax.random.uniform(KEY, (2, 34, 39, 9))
+    params = jax.tree.map(
+        lambda x: x + 0.01 * np.arange(x.shape[-1]), jax.jit(plain.init)(KEY, images)
+    )
     chex.assert_trees_all_close(
-        *(ConvEncoder(layers, as_matmul=m).apply(params, images) for m in (True, False)), atol=1e-5
+        *(jax.jit(plain.clone(as_matmul=m).apply)(params, images) for m in (True, False)),
+        atol=1e-5,
+        rtol=1e-5,
     )
 
 

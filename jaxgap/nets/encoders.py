@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import once
@@ -46,6 +47,19 @@ def _centre_tap(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     )
 
 
+def _products_first(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """At stride 1, adds shifted products. With few outputs, it moves less data than patches do."""
+    size, _, inputs, _ = kernel.shape
+    rows, columns = (side - size + 1 for side in x.shape[1:3])
+    flat = x.reshape(-1, inputs) @ jnp.moveaxis(kernel, 2, 0).reshape(inputs, -1)
+    taps = jnp.split(flat.reshape(*x.shape[:3], -1), size * size, axis=-1)
+    shifted = (
+        tap[:, i : i + rows, j : j + columns]
+        for tap, (i, j) in zip(taps, np.ndindex(size, size), strict=True)
+    )
+    return functools.reduce(jnp.add, shifted)
+
+
 def _as_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """An unpadded convolution as patches times a matrix, which XLA runs much faster on CPU."""
     size, (batch, height, width, _) = len(kernel), x.shape
@@ -57,6 +71,8 @@ def _as_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         tiles = x.reshape(batch, rows + size - 1, stride, columns + size - 1, -1).swapaxes(2, 3)
         kernel = kernel.reshape(size, stride, size, -1, outputs).swapaxes(1, 2)
         x, stride = tiles.reshape(*tiles.shape[:3], -1), 1
+        if size > 1 and x.shape[-1] > outputs:
+            return _products_first(x, kernel.reshape(size, size, -1, outputs))
     reach = (rows - 1) * stride + 1, (columns - 1) * stride + 1
     taps = [
         jax.lax.slice(
@@ -133,7 +149,9 @@ class ConvEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, hook: Hook | None = None) -> jax.Array:
-        x = ((split_frames(images) if self.per_frame else images) - self.offset).astype(self.dtype)
+        # As a matrix product, a block-diagonal kernel costs less than splitting the stacks does.
+        splits = self.per_frame and not self.as_matmul
+        x = ((split_frames(images) if splits else images) - self.offset).astype(self.dtype)
         init = _centre_tap if self.centre_tap else nn.initializers.orthogonal(_GAIN)
         for index, (channels, size, stride) in enumerate(self.layers):
             if min(x.shape[1:3]) < size:
@@ -142,14 +160,18 @@ class ConvEncoder(nn.Module):
                     "Raise image_size, or set encoder=small."
                 )
 
-            kernel = self.param(f"kernel{index}", init, (size, size, x.shape[-1], channels))
+            blocks = images.shape[-1] // 3 if index < self.per_frame and not splits else 1
+            shape = size, size, x.shape[-1] // blocks, channels
+            kernel = self.param(f"kernel{index}", init, shape)
             bias = self.param(f"bias{index}", nn.initializers.zeros, (channels,))
+            if blocks > 1:
+                kernel, bias = jnp.kron(jnp.eye(blocks), kernel), jnp.tile(bias, blocks)
             x = convolve(x, kernel.astype(self.dtype), stride, self.as_matmul) + bias.astype(
                 self.dtype
             )
             if self.final_relu or index < len(self.layers) - 1:
                 x = self.activation(x)
-            if index + 1 == self.per_frame:
+            if splits and index + 1 == self.per_frame:
                 x = join_frames(x, len(images))
             x = x if hook is None else hook(index + 1, x)
         return x
