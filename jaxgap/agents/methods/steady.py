@@ -12,6 +12,7 @@ from jaxgap.agents.method import (
     Auxiliary,
     Batch,
     Context,
+    Layer,
     Method,
     Views,
     split_views,
@@ -49,4 +50,8 @@ def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Ar
     return (weight * (deviation**2).sum(-1) + penalty).mean()
 
 
-METHOD = Method(Sac, split_views, Auxiliary.of(loss, (*FEATURES, "actor")), simgrl.settings)
+def settings(preset: Layer) -> Layer:
+    return {**simgrl.settings(preset), "penalise_encoder": False}
+
+
+METHOD = Method(Sac, split_views, Auxiliary.of(loss, (*FEATURES, "actor")), settings)
