@@ -1,4 +1,4 @@
-"""Returns and deviations with one row per seed and shift, and their means over seeds."""
+"""Returns, deviations and bounds with one row per seed and shift, and their means over seeds."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,16 +17,22 @@ _METRICS = (
     "representation_deviation",
     "relative_deviation",
 )
+_BOUNDS = ("gap_discounted", "return_range", "bound_paired", "bound_secant", "log10_bound_theorem2")
 _PRINTED = ("return", "policy_deviation")
 
 
 def numbers(found: Findings) -> dict[str, float]:
-    """Means over episodes. Deviations are those at the clean run's states."""
-    return {
-        "_".join(filter(None, (row.metric, row.level))): float(f"{row.value:.5g}")
+    """Means over episodes, with deviations at the clean run's states, and L_π1 in each tier."""
+    wanted = (
+        (*_METRICS, *_BOUNDS) if any(r.metric == "bound_paired" for r in found.rows) else _METRICS
+    )
+    means = {
+        "_".join(filter(None, (row.metric, row.level))): row.value
         for row in found.rows
-        if row.metric in _METRICS and row.at != "test" and row.stat in ("", "mean")
+        if row.metric in wanted and row.at != "test" and row.stat in ("", "mean")
     }
+    slopes = {f"L_pi1_{row.tier}": row.value for row in found.rows if row.metric == "L_pi1"}
+    return {name: float(f"{value:.5g}") for name, value in (means | slopes).items()}
 
 
 def records(cells: Sequence[Cell]) -> common.Records:

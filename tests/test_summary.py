@@ -180,6 +180,14 @@ def test_the_table_per_seed_and_the_claims_repeat_the_studys_own_numbers(study, 
     for ours, theirs in (("gap", "gap"), ("policy_deviation", "policy_deviation_at_clean")):
         mean = np.mean([float(r[theirs]) for r in episodes])
         assert float(row[ours]) == pytest.approx(mean, rel=1e-4)
+    (paired,) = (
+        r["value"]
+        for r in table(study / "results.csv")
+        if (r["agent"], r["frames"], r["shift"]) == ("drq", "320", "synth_color_hard")
+        and r["metric"] == "bound_paired"
+    )
+    assert float(row["bound_paired"]) == pytest.approx(float(paired), rel=1e-4)
+    assert float(own[0]["L_pi1_estimated"]) <= float(own[0]["L_pi1_certified"])
     deviation = {r["agent"]: float(r["policy_deviation"] or 0) for r in own}
     holds = deviation["drq"] > deviation["pad (not-adapted)"]
     first = printed("experiments.claims", f"--table={path}").splitlines()[2]

@@ -96,7 +96,8 @@ def changed(before, after):
 @pytest.mark.parametrize("name", LOSSES)
 def test_an_auxiliary_loss_matches_numpy_and_ignores_steps_past_an_episodes_end(name):
     own = {"atc": {"sequence_length": 3}, "vai": {"mask_threshold": 0.03}}
-    b = bench(name, **(own | {"steady": {"encoder": "small"}}).get(name, {}))
+    own["steady"] = {"encoder": "small", "penalise_encoder": True}
+    b = bench(name, **own.get(name, {}))
     w, first_key, drawn = b.batch.sequences, jax.random.split(KEY, 3)[0], ()
     if name == "mlr":
         drawn = [mlr.cube_mask(first_key, w.obs.shape, 4)]
@@ -116,6 +117,10 @@ def test_an_auxiliary_loss_matches_numpy_and_ignores_steps_past_an_episodes_end(
         action=np.where(w.valid[:, 1:, None], w.action, -w.action),
     )
     assert loss(b.state.params, b.batch._replace(sequences=other))[0] == value
+
+
+def test_steadys_loss_moves_the_actor_alone():
+    assert bench("steady").moved(critic=False, actor=False, auxiliary=True)[0] == {"actor"}
 
 
 def test_sac_aes_actor_leaves_the_convolutions_alone():
