@@ -19,11 +19,12 @@ _OUT = flags.DEFINE_string("out", None, "Where to write; by default figures/ in 
 Records = list[dict[str, Any]]
 
 
-def cells(every_budget: bool = False) -> list[Cell]:
-    """The study's learning agents, by default at their last budget."""
+def cells(every_budget: bool = False, folders: Sequence[str] = ()) -> list[Cell]:
+    """The learning agents of `folders`, or else of the study; by default at their last budget."""
     found = [
         cell
-        for cell in Folder(Path(STUDY.value)).cells(frames=False)
+        for folder in folders or [STUDY.value]
+        for cell in Folder(Path(folder)).cells(frames=False)
         if cell.label.agent != "random"
     ]
     return [cell for cell in found if every_budget or cell.is_latest]
@@ -62,11 +63,15 @@ def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def run(draw: Callable[[str, list[Cell]], None], every_budget: bool = False) -> None:
-    """Calls `draw` with each task and its cells."""
+    """Calls `draw` with each task and its cells. Folders as arguments replace `--study`."""
 
     def main(argv: list[str]) -> None:
         try:
-            for task, group in by(cells(every_budget), lambda cell: cell.label.task).items():
+            if folders := argv[1:]:
+                flags.FLAGS.study = folders[0]
+            found = cells(every_budget, folders)
+            need(found, "measured agents. If it is a merged report, name the folders behind it")
+            for task, group in by(found, lambda cell: cell.label.task).items():
                 draw(task, group)
         except JaxgapError as error:
             sys.exit(str(error))

@@ -13,8 +13,9 @@ import jaxgap
 from jaxgap.core.settings import resolve
 from jaxgap.measure import seeds
 from jaxgap.measure.findings import Findings, Results, figure
-from jaxgap.report import summary
+from jaxgap.report import protocols, summary
 from jaxgap.report.cells import Cell, Label
+from jaxgap.study.folder import Folder
 
 ROOT = Path(__file__).parents[1]
 
@@ -193,6 +194,33 @@ def test_the_table_per_seed_and_the_claims_repeat_the_studys_own_numbers(study, 
     first = printed("experiments.claims", f"--table={path}").splitlines()[2]
     assert f"pad {figure(deviation['pad (not-adapted)'])}" in first
     assert f"| {'holds' if holds else 'fails'} |" in first
+
+
+def test_a_binary_reads_several_folders_and_refuses_a_merged_report(study, tmp_path):
+    def per_seed(*words):
+        command = [sys.executable, "-m", "experiments.per_seed", *words, f"--out={tmp_path}"]
+        return subprocess.run(command, cwd=ROOT, text=True, capture_output=True)
+
+    runs = [min(study.glob(f"walker-walk/{agent}/seed*")) for agent in ("drq", "pad")]
+    assert per_seed(*runs).returncode == 0
+    agents = {row["agent"] for row in table(tmp_path / "per_seed_walker-walk.csv")}
+    assert agents == {"drq", "pad (adapted)", "pad (not-adapted)"}
+    (merged := tmp_path / "merged").mkdir()
+    Folder(merged).update(kind="report", identity={})
+    assert "merged report" in per_seed(f"--study={merged}").stderr
+
+
+def test_what_an_agent_saw_in_training_is_no_difference_between_test_sets(study):
+    def labelled(clean, shifted):
+        cell = next(c for c in Folder(study).cells(frames=False) if c.is_latest)
+        cell.results["clean"].assets, cell.results["synth_color_hard"].assets = clean, shifted
+        return [cell]
+
+    plain, overlays = labelled("", "100 palettes"), "trained with overlays: procedural"
+    other = labelled(overlays, f"100 palettes; {overlays}")
+    assert not protocols.differences({"a": plain, "b": other})
+    (note,) = protocols.differences({"a": plain, "b": labelled("", "6 palettes")})
+    assert "synth_color_hard is 100 palettes in a, 6 palettes in b" in note
 
 
 def test_a_claim_holds_only_if_it_does_against_every_other_agent():
