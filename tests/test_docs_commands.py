@@ -65,7 +65,7 @@ def test_command_runs(words, workplace, monkeypatch, request):
         pytest.importorskip("envpool", reason="needs the extra procgen")
     if "dm_control" in text:
         request.getfixturevalue("opengl")
-    if re.search(r"color_hard|experiments/studies", text):
+    if re.search(r"color_hard|video_hard|experiments/studies", text):
         monkeypatch.setenv("JAXGAP_ASSETS", str(request.getfixturevalue("assets")))
     if re.search(r"--policy=(?!\S+-walker)", text):
         policy = request.getfixturevalue("smoke_run").folder
