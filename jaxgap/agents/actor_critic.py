@@ -1,5 +1,6 @@
 """What the off-policy actor-critics share: twin critics, targets, and the order of an update."""
 
+import math
 from typing import Any, ClassVar
 
 import jax
@@ -12,18 +13,39 @@ from jaxgap.agents.actor import ActorPolicy
 from jaxgap.agents.adaptive import AdaptivePolicy
 from jaxgap.agents.batch import Batch
 from jaxgap.agents.context import Context
-from jaxgap.agents.descent import Descent, flat, replaced
+from jaxgap.agents.descent import Descent, adam, flat, replaced
 from jaxgap.agents.due import Due, when
 from jaxgap.agents.learner import Learner, LearnerState, Metrics
-from jaxgap.agents.method import View, Views
+from jaxgap.agents.method import Layer, View, Views
 from jaxgap.agents.networks import Networks, Params
+from jaxgap.core import registry
 from jaxgap.core.runtime import stream
+
+
+def _value_range(settings: Layer, chosen: Layer) -> Layer:
+    """The range that the critic's bins cover, unless the user gives it: that of the return.
+
+    Where the task states none, the critic has bins only if the user asks for them.
+    """
+    if not settings["critic_bins"] or "lowest_value" in chosen or "highest_value" in chosen:
+        return {}
+    task = registry.find("task", settings["task"]).load()
+    lowest, highest = getattr(task, "reward_range", (-math.inf, math.inf))
+    if settings["discount"] == 1 or not math.isfinite(highest - lowest):
+        return {"critic_bins": chosen.get("critic_bins", 0)}
+    frames = settings["action_repeat"] / (1 - settings["discount"])
+    # An episode that ends earns zero from then on.
+    return {"lowest_value": frames * min(lowest, 0), "highest_value": frames * max(highest, 0)}
 
 
 class ActorCritic(Learner):
     """A subclass says how actions are drawn."""
 
     gaussian: ClassVar[bool]
+
+    @classmethod
+    def derived(cls, settings: Layer, chosen: Layer) -> Layer:
+        return {**super().derived(settings, chosen), **_value_range(settings, chosen)}
 
     def own_params(self) -> Params:
         """The subclass's scalars."""
@@ -60,9 +82,12 @@ class ActorCritic(Learner):
     @property
     def own_descents(self) -> dict[str, Descent]:
         settings = self.settings
-        adam, trains = optax.adam(settings.learning_rate), ("encoder", "neck", "critic")
-        actor = optax.adam(settings.actor_learning_rate or settings.learning_rate)
-        return {"critic": Descent(adam, trains), "actor": Descent(actor, ("actor",))}
+        critic = adam(settings.learning_rate, settings.weight_decay)
+        actor = adam(settings.actor_learning_rate or settings.learning_rate, settings.weight_decay)
+        return {
+            "critic": Descent(critic, ("encoder", "neck", "critic")),
+            "actor": Descent(actor, ("actor",)),
+        }
 
     def own_state(self, key: jax.Array) -> tuple[Params, tuple[str, ...]]:
         settings = self.settings
@@ -165,10 +190,15 @@ class ActorCritic(Learner):
         state, value = self.descend("auxiliary", state, loss)
         return self.follow(state, self.settings.auxiliary_tau), {"auxiliary_loss": value}
 
+    def q(self, params: Params, features: jax.Array, action: jax.Array) -> jax.Array:
+        """The lower of the two heads' Q-values, or with `average_critics` their mean."""
+        both = self.networks.q(params, features, action)
+        return both.mean(0) if self.settings.average_critics else both.min(0)
+
     def td_target(
         self, state: LearnerState, batch: Batch, views: tuple[View, ...], key: jax.Array
     ) -> jax.Array:
-        """r + γ (min Q̄(o', a') + bonus), with a' from the online actor."""
+        """r + γ (Q̄(o', a') + bonus), with a' from the online actor."""
         nets = self.networks
         averaged = state.params | state.target
         value = jnp.zeros_like(batch.reward)
@@ -177,7 +207,7 @@ class ActorCritic(Learner):
             action, bonus = self.sample(state.params, features, jax.random.fold_in(key, index))
             if self.settings.target_encoder:
                 features = nets.encode(averaged, view.images)
-            value += view.weight * (nets.q(averaged, features, action).min(0) + bonus)
+            value += view.weight * (self.q(averaged, features, action) + bonus)
         return batch.reward + batch.discount * value
 
     def critic_loss(
@@ -188,26 +218,29 @@ class ActorCritic(Learner):
         target: jax.Array,
         key: jax.Array,
     ) -> tuple[jax.Array, tuple[Metrics, list[jax.Array]]]:
-        """The weighted squared errors of both heads. Also returns each view's features."""
-        features = self.encoded(params, views, key)
-        q = self.networks.q(
-            params, jnp.concatenate(features), jnp.concatenate([action] * len(views))
-        )
-        q, loss = q.reshape(2, len(views), -1), jnp.float32(0)
+        """The weighted errors of both heads. Also returns each view's features."""
+        critic, features = self.networks.critic, self.encoded(params, views, key)
+        inputs = jnp.concatenate(features), jnp.concatenate([action] * len(views))
+        outputs = self.networks.judge(params, *inputs, method="outputs")
+        outputs = outputs.reshape(2, len(views), len(action), -1)
+        q, loss = critic.values(outputs), jnp.float32(0)
         for index, view in enumerate(views):
-            errors = q[:, index] - (target if view.anchor is None else q[:, view.anchor])
-            loss += (view.weight * (errors**2).sum(0)).mean()
+            if view.anchor is None:
+                errors = critic.errors(outputs[:, index], target)
+            else:
+                errors = (q[:, index] - q[:, view.anchor]) ** 2
+            loss += (view.weight * errors.sum(0)).mean()
         return loss, ({"critic_loss": loss, "q": q[:, 0].mean()}, features)
 
     def actor_loss(
         self, params: Params, views: tuple[View, ...], features: list[jax.Array], key: jax.Array
     ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-        """-(min Q + bonus), above the shared features. Also returns the loss and the mean bonus."""
+        """-(Q + bonus), above the shared features. Also returns the loss and the mean bonus."""
         loss = total = jnp.float32(0)
         for index, view in enumerate(views):
             action, bonus = self.sample(params, features[index], jax.random.fold_in(key, index))
             scored = features[index if view.anchor is None else view.anchor]
-            loss -= (view.weight * (self.networks.q(params, scored, action).min(0) + bonus)).mean()
+            loss -= (view.weight * (self.q(params, scored, action) + bonus)).mean()
             total += (view.weight * bonus).mean()
         return loss, (loss, total)
 

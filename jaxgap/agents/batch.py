@@ -57,6 +57,7 @@ class Batch(NamedTuple):
       priority: (batch,), if the method keeps priorities.
       score: the mean reward per frame of the latest experience, for a selector.
       targets: for PPO.
+      notes: (batch, size), what the collector stored with each action, such as a teacher's.
     """
 
     obs: jax.Array
@@ -71,6 +72,7 @@ class Batch(NamedTuple):
     priority: jax.Array | None = None
     score: jax.Array | None = None
     targets: Targets | None = None
+    notes: jax.Array | None = None
 
     @property
     def windows(self) -> Windows:
@@ -83,8 +85,9 @@ class Batch(NamedTuple):
 
     def part(self, rows: Any) -> "Batch":
         """Some of the transitions."""
-        *fields, targets = jax.tree.map(lambda x: x[rows], (*self[:5], self.targets))
-        return self.with_transitions(*fields)._replace(targets=targets)
+        own = *self[:5], self.targets, self.notes
+        *fields, targets, notes = jax.tree.map(lambda x: x[rows], own)
+        return self.with_transitions(*fields)._replace(targets=targets, notes=notes)
 
     def with_transitions(self, *fields: Any) -> "Batch":
         """The same with another `obs`, `action`, `reward`, `discount` and `next_obs`."""

@@ -55,11 +55,11 @@ class Context(NamedTuple):
 
     def weak(self, key: jax.Array, images: jax.Array) -> jax.Array:
         """`augmentation`, of a batch or of windows."""
-        return self._augment(self.settings.augmentation, key, images)
+        return self.augmented(self.settings.augmentation, key, images)
 
     def strong(self, key: jax.Array, images: jax.Array) -> jax.Array:
         """`strong_augmentation`, as floats."""
-        return self._augment(self.settings.strong_augmentation, key, to_float(images))
+        return self.augmented(self.settings.strong_augmentation, key, to_float(images))
 
     def encode(self, images: jax.Array) -> jax.Array:
         """The features that actor and critic share, of a batch or of windows."""
@@ -74,7 +74,8 @@ class Context(NamedTuple):
         own = self.create(name, module, inputs) if self.create else self.params["auxiliary"][name]
         return module.apply({"params": own}, *inputs)
 
-    def _augment(self, recipe: str, key: jax.Array, images: jax.Array) -> jax.Array:
+    def augmented(self, recipe: str, key: jax.Array, images: jax.Array) -> jax.Array:
+        """Any recipe, in the images' own dtype."""
         function = augmentation(self.settings, recipe, outside=self.outside, selected=self.selected)
         return _each_image(lambda x: function(key, x), images)
 

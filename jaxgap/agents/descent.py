@@ -23,6 +23,11 @@ def replaced(params: Params, changes: dict[str, jax.Array]) -> Params:
     )
 
 
+def adam(rate: float, weight_decay: float) -> optax.GradientTransformation:
+    """Adam, or AdamW if there is a `weight_decay`."""
+    return optax.adamw(rate, weight_decay=weight_decay) if weight_decay else optax.adam(rate)
+
+
 class Descent(NamedTuple):
     """An optimiser, and the dotted paths of the parameters that it may move."""
 
@@ -45,7 +50,7 @@ class Descent(NamedTuple):
         """Returns the parameters, the optimiser's memory, and the second result of `loss`."""
         moved = self.moved(params)
         grads, extras = jax.grad(lambda own: loss(replaced(params, own)), has_aux=True)(moved)
-        updates, memory = self.optimizer.update(grads, memory)
+        updates, memory = self.optimizer.update(grads, memory, moved)
         return (
             replaced(params, jax.tree.map(lambda x, change: x + change, moved, updates)),
             memory,

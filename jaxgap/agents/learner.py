@@ -48,6 +48,7 @@ class Learner:
 
     takes_discrete: ClassVar[tuple[bool, ...]] = (False,)
     on_policy: ClassVar[bool] = False
+    imitates: ClassVar[bool] = False
 
     settings: Settings
     method: Method
@@ -61,6 +62,11 @@ class Learner:
                 raise JaxgapError(f"{settings.agent} needs {name}={value}. Leave {name} unset.")
         if settings.stage_frames and self.method.auxiliary is None:
             raise JaxgapError(f"{settings.agent} has no auxiliary loss, so stage_frames must be 0.")
+        if not self.imitates and (settings.teacher or settings.teacher_frames):
+            raise JaxgapError(
+                f"{settings.agent} has no teacher. Leave teacher and teacher_frames unset, or "
+                "choose a student, such as student-swap."
+            )
         if not self.on_policy and (
             self.method.transform or settings.acting_augmentation != "identity"
         ):
@@ -73,6 +79,11 @@ class Learner:
     def defaults(cls, preset: Layer) -> Layer:
         """Its settings, where they differ from the preset's."""
         return {}
+
+    @classmethod
+    def derived(cls, settings: Layer, chosen: Layer) -> Layer:
+        """The settings that follow from all the others. `chosen` are those that the user gave."""
+        return {"privileged": True} if pretrained.is_privileged(settings["encoder_weights"]) else {}
 
     @functools.cached_property
     def networks(self) -> Any:

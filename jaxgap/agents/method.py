@@ -190,6 +190,9 @@ class Method:
     def learner_defaults(self, preset: Layer) -> Layer:
         return self.learner.defaults(preset) if self.learner else {}
 
+    def derived(self, settings: Layer, chosen: Layer) -> Layer:
+        return self.learner.derived(settings, chosen) if self.learner else {}
+
     def defaults(self, preset: Layer) -> Layer:
         own = self.settings(preset) if callable(self.settings) else self.settings
         return {**own, **self.requires}

@@ -13,6 +13,7 @@ from jaxgap.core import registry
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import compute_dtype, once, stream
 from jaxgap.core.settings import Settings
+from jaxgap.nets.bins import Bins
 from jaxgap.nets.encoders import Hook, join_frames, rescaled, split_frames
 from jaxgap.nets.heads import Actor, Projection, TwinCritic
 from jaxgap.nets.parts import guided_relu
@@ -66,9 +67,11 @@ class Networks:
         cls, settings: Settings, action_size: int, dtype: Any, **options: Any
     ) -> tuple[Any, Any, Any]:
         """The neck, the actor and the critic."""
-        sizes = settings.feature_size, settings.hidden_size
-        neck = Projection(settings.neck_size, dtype, squash=False) if settings.neck_size else None
-        return neck, Actor(*sizes, action_size, dtype=dtype, **options), TwinCritic(*sizes, dtype)
+        s, sizes = settings, (settings.feature_size, settings.hidden_size)
+        neck = Projection(s.neck_size, dtype, squash=False) if s.neck_size else None
+        actor = Actor(*sizes, action_size, dtype=dtype, normed=s.layer_norm, **options)
+        bins = Bins(s.critic_bins, s.lowest_value, s.highest_value) if s.critic_bins else None
+        return neck, actor, TwinCritic(*sizes, dtype, normed=s.layer_norm, bins=bins)
 
     def with_running_statistics(self) -> Self:
         """The encoder normalises by its running statistics, not by the batch's own."""
@@ -99,8 +102,10 @@ class Networks:
             features, params["neck"] = self.init_neck(keys[3], features)
         if self.actor is not None:
             params["actor"] = self.actor.init(keys[1], features)["params"]
-        actions = [jnp.zeros((1, self.action_size))] * isinstance(self.critic, TwinCritic)
-        return params | {"critic": self.critic.init(keys[2], features, *actions)["params"]}
+        if self.critic is not None:
+            actions = [jnp.zeros((1, self.action_size))] * isinstance(self.critic, TwinCritic)
+            params["critic"] = self.critic.init(keys[2], features, *actions)["params"]
+        return params
 
     def init_neck(self, key: jax.Array, convolved: jax.Array) -> tuple[Any, Params]:
         assert self.neck is not None

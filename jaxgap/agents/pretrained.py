@@ -10,8 +10,9 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
+from jaxgap.core import files
 from jaxgap.core.errors import JaxgapError
-from jaxgap.core.settings import Settings
+from jaxgap.core.settings import Settings, privileged
 
 _FILES = ("model.safetensors", "weights.safetensors", "policy/weights.safetensors")
 _GROUPS = ("encoder", "statistics")
@@ -41,6 +42,16 @@ def _locate(source: str) -> Path:
             f"{source} is not on disk, and the model hub did not supply it "
             f"({type(error).__name__}). {remedy}"
         ) from None
+
+
+def is_privileged(source: str) -> bool:
+    """Whether these are the weights of a privileged run of jaxgap's."""
+    path = Path(source).expanduser()
+    folder = path.parent if path.is_file() else path
+    records = (folder / name for name in ("policy.json", "policy/policy.json"))
+    return bool(source) and any(
+        privileged(files.read_record(record)["settings"]) for record in records if record.is_file()
+    )
 
 
 @functools.lru_cache(maxsize=2)

@@ -19,7 +19,7 @@ from jaxgap.agents.descent import flat
 from jaxgap.core import files, registry
 from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.policy import Policy, TrainingDraws
-from jaxgap.core.settings import Settings, restore
+from jaxgap.core.settings import Settings, privileged, restore
 
 RECORD, WEIGHTS = "policy.json", "weights.safetensors"
 _KEYS = "training_keys"
@@ -33,6 +33,12 @@ class Stored(NamedTuple):
     settings: Settings | None = None
     frames: int = 0
     variant: str = "default"
+
+    @property
+    def privileged(self) -> bool:
+        """Whether it learned from what a camera does not show."""
+        trained = self.settings is not None and privileged(vars(self.settings))
+        return trained or self.policy.observes == "sensors"
 
 
 def fingerprint(tree: Any) -> str:
@@ -49,7 +55,7 @@ def save_policy(
     """Writes a folder that `load_policy` opens alone, on any device."""
     arrays = traverse_util.flatten_dict(policy.params, sep="/")
     arrays |= {_KEYS: policy.training.keys} if policy.training else {}
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     files.write_record(
         folder / RECORD,
         name=name or settings.agent,
@@ -60,6 +66,13 @@ def save_policy(
     # The frame count travels with the weights, so that no crash can separate the two.
     with files.replacing(folder / WEIGHTS) as file:
         file.write(safetensors.numpy.save(arrays, {"frames": str(frames)}))
+
+
+def copy_policy(source: Path, folder: Path) -> None:
+    """The weights come last, since they are what marks a policy as present."""
+    for name in (RECORD, WEIGHTS):
+        with files.replacing(folder / name) as file:
+            file.write((source / name).read_bytes())
 
 
 @contextlib.contextmanager

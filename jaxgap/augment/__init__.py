@@ -4,6 +4,7 @@ Images are (batch, height, width, 3 * frames): uint8 in [0, 255], or float in [0
 has the same dtype. Each sample gets its own draw, which all frames of its stack share.
 """
 
+from jaxgap.augment.backgrounds import swap_background
 from jaxgap.augment.compose import chain, choice, parse, probability
 from jaxgap.augment.erasing import cutout, cutout_color, window
 from jaxgap.augment.features import clop, latent_interpolation, latent_noise, mixstyle
@@ -62,6 +63,7 @@ __all__ = [
     "rotate90",
     "sada_mix",
     "shift",
+    "swap_background",
     "to_float",
     "translate",
     "window",

@@ -41,7 +41,9 @@ def procedural_images(side: int, count: int = 1024, seed: int = 0) -> np.ndarray
     return np.stack(images)
 
 
-def _crops(key: jax.Array, outside: jax.Array, batch: int, shape: tuple[int, ...]) -> jax.Array:
+def random_crops(
+    key: jax.Array, outside: jax.Array, batch: int, shape: tuple[int, ...]
+) -> jax.Array:
     """Random images of the pool, each cropped to 8 to 100% of its area, resized and flipped."""
     count, side = outside.shape[:2]
     area, ratio, top, left, flip, pick = jax.random.uniform(key, (6, batch, 1))
@@ -65,7 +67,7 @@ def overlay(
     """Blends each stack with one outside image, which gets this `weight`."""
     chex.assert_rank(images, 4)
     within("overlay", weight=weight)
-    layer = _crops(key, outside, len(images), images.shape[1:3])
+    layer = random_crops(key, outside, len(images), images.shape[1:3])
     return with_layer(lambda frame, over: (1 - weight) * frame + weight * over, images, layer)
 
 
@@ -74,7 +76,7 @@ def cutmix(key: jax.Array, images: jax.Array, outside: jax.Array, share: float =
     within("cutmix", share=share)
     box_key, crop_key = jax.random.split(key)
     box = erasing.boxes(box_key, images, share / 3, share)
-    layer = across_frames(_crops(crop_key, outside, len(images), images.shape[1:3]), images)
+    layer = across_frames(random_crops(crop_key, outside, len(images), images.shape[1:3]), images)
     return erasing.paste(
         box, to_float(layer, images.dtype) if images.dtype != jnp.uint8 else layer, images
     )
@@ -86,7 +88,7 @@ def moving_overlay(key: jax.Array, images: jax.Array, outside: jax.Array) -> jax
     frames, reach = channels // 3, max(round(_DRIFT * width), 1)
     crop_key, move_key = jax.random.split(key)
     margin = frames * reach
-    large = _crops(crop_key, outside, batch, (height + 2 * margin, width + 2 * margin))
+    large = random_crops(crop_key, outside, batch, (height + 2 * margin, width + 2 * margin))
     velocity = jax.random.randint(move_key, (batch, 2), -reach, reach + 1)
     layers = [geometric.windows(large, margin + i * velocity, height, width) for i in range(frames)]
     over = to_float(once(jnp.concatenate(layers, axis=-1)))

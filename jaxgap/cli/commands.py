@@ -11,7 +11,7 @@ from jaxgap.core.errors import JaxgapError, unknown
 
 FLAGS = {
     "agent": "an agent; see jaxgap list agents",
-    "agents": "agents, comma-separated (default drq,svea)",
+    "agents": "agents, comma-separated (default student,student-overlay,student-swap)",
     "assets": "DMC-GB's data folder, or a checkout that holds it (default $JAXGAP_ASSETS)",
     "augmentation": "for every observation, such as shift+cutout@0.5 (default the agent's)",
     "strong_augmentation": "for the strong view of a method that has one (default the agent's)",
@@ -248,7 +248,11 @@ COMMANDS = {
             "assets",
             "set",
         ),
-        defaults={"preset": "reference", "shifts": "clean and the last of the task's own"},
+        defaults={
+            "preset": "reference",
+            "agents": "drq,svea",
+            "shifts": "clean and the last of the task's own",
+        },
     ),
     "list": Command("List the names of one kind.", _list, positional="|".join(registry.PLURALS)),
 }

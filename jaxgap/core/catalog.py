@@ -74,8 +74,11 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
         (
             "state-sac",
             "agents.methods.state_sac:METHOD",
-            "SAC on joint states; the upper reference",
+            "SAC on joint states; the default teacher; privileged",
         ),
+        ("student", "agents.methods.student:PLAIN", "imitates a teacher from pixels; privileged"),
+        ("student-overlay", "agents.methods.student:OVERLAY", "a student on overlays; privileged"),
+        ("student-swap", "agents.methods.student:SWAP", "one on swapped scenery; privileged"),
         ("sac-ae", "agents.methods.sac_ae:METHOD", "SAC with an autoencoder"),
         ("ucb-rad", "agents.methods.ucb_rad:METHOD", "RAD whose augmentation a bandit picks"),
         ("tlda", "agents.methods.tlda:METHOD", "SVEA that spares the pixels the actor needs"),
@@ -186,6 +189,11 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
             "augment.outside:moving_overlay",
             "an overlay that slides along the stack",
         ),
+        (
+            "swap_background",
+            "augment.backgrounds:swap_background",
+            "outside images in place of the scenery, which it learns from the frames",
+        ),
         ("sada_mix", "augment.outside:sada_mix", "one of SADA's six photometric or geometric ones"),
         (
             "mixstyle",
@@ -210,10 +218,12 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
             "nets.encoders:SIMGRL_SMALL",
             "small, with 1 layer that sees each frame alone",
         ),
+        ("student", "nets.encoders:STUDENT", "simgrl-small with twice the outputs, for students"),
         ("impala", "nets.impala:Impala", "IMPALA's 3 residual stacks"),
         ("nature", "nets.encoders:NATURE", "DQN's 3 convolutions"),
         ("der", "nets.encoders:DER", "data-efficient Rainbow's 2 convolutions"),
         ("none", "nets.encoders:Unchanged", "no layers, for an agent that observes the state"),
+        ("standardize", "nets.moments:Standardize", "the same, scaled by running moments"),
         ("resnet18", "nets.resnet:PiegEncoder", "an ImageNet ResNet-18 through layer2, per frame"),
     ],
     "preset": [

@@ -51,3 +51,62 @@ SMOKE = QUICK | {
     "log_every_steps": 20,
     "overlay_images": 16,
 }
+
+# What `state-sac` takes in place of a preset's values: much fresh data, and few small updates.
+_FROM_SENSORS: dict[str, Any] = {
+    "encoder": "standardize",
+    "layer_norm": True,
+    "critic_bins": 51,
+    "average_critics": True,
+    "n_step": 1,
+    "discount": 0.97,
+    "learning_rate": 2e-3,
+    "weight_decay": 0.01,
+    "critic_tau": 0.03,
+    "encoder_tau": 0.03,
+    "temperature": 0.01,
+    "temperature_learning_rate": 2e-3,
+}
+_QUICK_FROM_SENSORS = _FROM_SENSORS | {
+    "frames": 640_000,
+    "feature_size": 64,
+    "hidden_size": 128,
+    "batch_size": 128,
+    "num_envs": 64,
+    "warmup_steps": 4_000,
+    "updates_per_step": 0.125,
+    "eval_every_steps": 40_000,
+    "log_every_steps": 4_000,
+}
+FROM_SENSORS = {
+    "smoke": _FROM_SENSORS,
+    "quick": _QUICK_FROM_SENSORS,
+    "fast": _QUICK_FROM_SENSORS,
+}
+
+# The same for students. Their budgets here are their own, without the teacher's.
+STUDENT: dict[str, Any] = {
+    "layer_norm": True,
+    "weight_decay": 0.01,
+    "n_step": 1,
+    "warmup_updates": 0,
+    "actor_every": 1,
+}
+_FAST_STUDENT = STUDENT | {
+    "agent_steps": 120_000,
+    "num_envs": 32,
+    "warmup_steps": 24_000,
+    "updates_per_step": 0.5,
+}
+STUDENTS = {
+    "smoke": STUDENT | {"encoder": "student"},
+    "quick": _FAST_STUDENT
+    | {
+        "agent_steps": 40_000,
+        "encoder": "student",
+        "feature_size": 128,
+        "learning_rate": 2e-3,
+        "eval_every_steps": 0,
+    },
+    "fast": _FAST_STUDENT,
+}

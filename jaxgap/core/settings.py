@@ -12,6 +12,7 @@ IMAGE_SIZES = (16, 512)
 MAX_EPISODES = 100_000
 MAX_EPISODE_FRAMES = 108_000
 MAX_LEVELS = 1_000_000
+MIN_BINS = 8
 SYNTHETIC_SHIFTS = ("synth_color_easy", "synth_color_hard", "synth_video_easy", "synth_video_hard")
 # The eight among which UCB-DrAC chooses.
 _CANDIDATES = "shift,grayscale,cutout,cutout_color,flip,rotate90,linear_conv,color_jitter"
@@ -61,6 +62,7 @@ class Settings:
     encoder: str = _setting("dmcgb")
     feature_size: int = _setting(100, 2, 16_384)
     hidden_size: int = _setting(1024, 1, 16_384)
+    layer_norm: bool = _setting(False)
     neck_size: int = _setting(0, 0, 16_384)
     encoder_weights: str = _setting("")
     freeze_encoder: bool = _setting(False)
@@ -83,6 +85,11 @@ class Settings:
     encoder_tau: float = _setting(0.05, 0, 1)
     target_encoder: bool = _setting(True)
     reuse_features: bool = _setting(False)
+    weight_decay: float = _setting(0.0, 0, 10)
+    average_critics: bool = _setting(False)
+    critic_bins: int = _setting(0, 0, 1000)
+    lowest_value: float = _setting(0.0, -math.inf)
+    highest_value: float = _setting(0.0, -math.inf)
 
     adam_epsilon: float = _setting(1e-8, 1e-12, 1)
     gradient_norm: float = _setting(10.0, 1e-6)
@@ -156,6 +163,14 @@ class Settings:
     lipschitz_weight: float = _setting(0.01)
     penalise_encoder: bool = _setting(True)
 
+    teacher: str = _setting("")
+    teacher_frames: int = _setting(0, 0, 2**31 - 1)
+    teacher_noise: float = _setting(0.8)
+    student_noise: float = _setting(0.4)
+    sensor_weight: float = _setting(0.0)
+    sensor_size: int = _setting(0, 0, 65_536)
+    privileged: bool = _setting(False)
+
     parameter_radius: float = _setting(1000.0, 1e-6)
 
     shifts: tuple[str, ...] = _free(SYNTHETIC_SHIFTS)
@@ -177,10 +192,25 @@ class Settings:
             raise JaxgapError(
                 f"crop_size ({self.crop_size}) exceeds image_size ({self.image_size}). Set both."
             )
+        if self.frames <= self.teacher_frames:
+            raise JaxgapError(
+                f"A student's budget counts its teacher's {self.teacher_frames:,} frames, so "
+                f"{self.frames:,} leave it none. Raise frames."
+            )
+        self._check_bins()
         self._check_augmentations()
         shortest = 2 * self.num_envs * (self.frame_stack + self.n_step)
         if 0 < self.replay_steps < shortest:
             raise JaxgapError(f"replay_steps must be at least {shortest}, or 0 to keep every step.")
+
+    def _check_bins(self) -> None:
+        if 0 < self.critic_bins < MIN_BINS:
+            raise JaxgapError(f"critic_bins must be at least {MIN_BINS}, or 0 for a plain Q-value.")
+        if self.critic_bins and self.lowest_value >= self.highest_value:
+            raise JaxgapError(
+                "critic_bins needs the range of the discounted return. Set lowest_value and a "
+                "larger highest_value, or critic_bins=0."
+            )
 
     def _check_augmentations(self) -> None:
         used, candidates = self.augmentations, values.names(self.candidates)
@@ -198,12 +228,19 @@ class Settings:
             )
         if self.translate_size and (self.crop_size or "translate" not in weak):
             raise JaxgapError("translate_size needs augmentation=translate, and no crop_size.")
+        if self.state_size and self.encoder not in ("none", "standardize"):
+            raise JaxgapError(f"{self.agent} needs encoder=none or standardize. Leave it unset.")
         if self.state_size and used != {"identity"}:
             raise JaxgapError(f"{self.agent} observes no images, so it takes no augmentation.")
 
     @property
     def agent_steps(self) -> int:
-        return math.ceil(self.frames / self.action_repeat)
+        """The agent's own; a student's `frames` also count its teacher's."""
+        return math.ceil((self.frames - self.teacher_frames) / self.action_repeat)
+
+    def frames_after(self, agent_steps: int) -> int:
+        """How much of the budget that many of its own steps have used."""
+        return self.teacher_frames + agent_steps * self.action_repeat
 
     @property
     def input_size(self) -> int:
@@ -298,6 +335,11 @@ def completed(identity: Mapping[str, Any]) -> dict[str, Any]:
     return Settings().identity() | dict(identity)
 
 
+def privileged(settings: Mapping[str, Any]) -> bool:
+    """Whether a run with these recorded settings learned from what a camera does not show."""
+    return any(settings.get(name) for name in ("privileged", "state_size", "sensor_size"))
+
+
 def restore(stored: Mapping[str, Any]) -> Settings:
     """Settings as a folder recorded them. No preset or default of today's changes them."""
     return Settings(**parse(stored))
@@ -348,4 +390,23 @@ def resolve(**overrides: Any) -> Settings:
         repeat = merged.get("action_repeat", _DEFAULTS["action_repeat"])
         check_range("agent_steps", merged["agent_steps"], 1)
         merged["frames"] = merged.pop("agent_steps") * repeat
-    return Settings(**merged)
+    return Settings(**merged | parse(method.derived(_DEFAULTS | merged, chosen)))
+
+
+def resolve_again(given: Mapping[str, Any], record: Mapping[str, Any]) -> Settings:
+    """`resolve` for a folder whose `record` may hold a run already.
+
+    That run keeps each value that it took from a default, whatever the default is now. What its
+    command chose, or this one does, is resolved afresh, so that a change to it shows.
+    """
+    chosen = parse(given)
+    if record.get("kind") != "run":
+        return resolve(**chosen)
+    stored = dataclasses.asdict(restore(record["settings"]))
+    preset = registry.find("preset", chosen.get("preset", _DEFAULTS["preset"])).name
+    fixed = Settings().identity().keys() & chosen.keys()
+    if preset != stored["preset"] or any(stored[key] != chosen[key] for key in fixed):
+        return resolve(**chosen)
+    afresh = {*record.get("chosen", ()), "shifts", "bounds", "stages"}
+    afresh |= {"frames"} if "agent_steps" in afresh else set()
+    return resolve(**merge({k: v for k, v in stored.items() if k not in afresh}, chosen))

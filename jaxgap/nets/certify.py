@@ -83,17 +83,21 @@ def actor_constants(
         copies = shape[2] // 3 if index < encoder.per_frame else 1
         chain = chain.affine(gain, norm(bias), overlap, copies * side * side)
 
+    def normalized(chain: _Chain, layer: Mapping[str, np.ndarray]) -> _Chain:
+        # Normalising divides by at least sqrt(epsilon), and leaves a vector of norm below sqrt(n).
+        width, scale = math.sqrt(len(layer["scale"])), norm(layer["scale"], np.inf)
+        size = scale * width + norm(layer["bias"])
+        return chain.then(scale / math.sqrt(NORM_EPSILON), math.hypot(width, 1), size)
+
     linear, layer_norm = (params["actor"]["projection"][name] for name in ("linear", "norm"))
-    chain = chain.affine(norm(linear["kernel"], 2), norm(linear["bias"]))
-    # Normalising divides by at least sqrt(epsilon), and leaves a vector of norm below sqrt(n).
-    # So does the tanh that follows.
-    width = math.sqrt(len(layer_norm["scale"]))
-    gain = norm(layer_norm["scale"], np.inf) / math.sqrt(NORM_EPSILON)
-    chain = chain.then(gain, math.hypot(width, 1), width)
+    chain = normalized(chain.affine(norm(linear["kernel"], 2), norm(linear["bias"])), layer_norm)
+    chain = chain._replace(size=math.sqrt(len(layer_norm["scale"])))  # After the tanh.
 
     encoder_constant, chain = chain.in_input, chain._replace(in_input=1.0)
     for name in ("hidden0", "hidden1", "output"):
         kernel, bias = (params["actor"]["mlp"][name][part] for part in ("kernel", "bias"))
         used = actions if name == "output" else len(bias)  # The mean, not the deviation.
         chain = chain.affine(norm(kernel[:, :used], 2), norm(bias[:used]))
+        if (own := name.replace("hidden", "norm")) != name and own in params["actor"]["mlp"]:
+            chain = normalized(chain, params["actor"]["mlp"][own])
     return {"L_enc": encoder_constant, "L_pi1": chain.in_input, "L_pi2": chain.in_parameters}

@@ -68,9 +68,9 @@ def _as_matmul(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         # With each tile of pixels as one, the stride is 1, and the gradient has few pieces to add.
         size, outputs = size // stride, kernel.shape[-1]
         x = x[:, : (rows + size - 1) * stride, : (columns + size - 1) * stride]
-        tiles = x.reshape(batch, rows + size - 1, stride, columns + size - 1, -1).swapaxes(2, 3)
+        lines = x.reshape(batch, rows + size - 1, stride, columns + size - 1, -1)
         kernel = kernel.reshape(size, stride, size, -1, outputs).swapaxes(1, 2)
-        x, stride = tiles.reshape(*tiles.shape[:3], -1), 1
+        x, stride = jnp.concatenate(jnp.unstack(lines, axis=2), axis=-1), 1
         if size > 1 and x.shape[-1] > outputs:
             return _products_first(x, kernel.reshape(size, size, -1, outputs))
     reach = (rows - 1) * stride + 1, (columns - 1) * stride + 1
@@ -217,4 +217,7 @@ SIMGRL = functools.partial(
 )
 SIMGRL_SMALL = functools.partial(
     ConvEncoder, (Layer(16, 4, 4), Layer(32, 4, 2)), as_matmul=True, per_frame=1
+)
+STUDENT = functools.partial(
+    ConvEncoder, (Layer(16, 4, 4), Layer(64, 4, 2)), as_matmul=True, per_frame=1
 )

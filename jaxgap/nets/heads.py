@@ -7,11 +7,19 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxgap.nets.bins import Bins
+
 NORM_EPSILON = 1e-5
 
 
 def dense(size: int, dtype: Any, name: str) -> nn.Dense:
     return nn.Dense(size, kernel_init=nn.initializers.orthogonal(), dtype=dtype, name=name)
+
+
+def layer_norm(x: jax.Array, name: str) -> jax.Array:
+    """Always in float32."""
+    norm = nn.LayerNorm(epsilon=NORM_EPSILON, use_fast_variance=False, name=name)
+    return norm(x.astype(jnp.float32))
 
 
 class Projection(nn.Module):
@@ -23,23 +31,24 @@ class Projection(nn.Module):
 
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
-        x = dense(self.size, self.dtype, "linear")(features).astype(jnp.float32)
-        x = nn.LayerNorm(epsilon=NORM_EPSILON, use_fast_variance=False, name="norm")(x)
+        x = layer_norm(dense(self.size, self.dtype, "linear")(features), "norm")
         return jnp.tanh(x) if self.squash else x
 
 
 class Mlp(nn.Module):
-    """Two hidden ReLU layers and a linear output, returned as float32."""
+    """Two hidden ReLU layers, if `normed` with LayerNorm, and a linear output in float32."""
 
     hidden_size: int
     outputs: int
     dtype: Any = jnp.float32
     activation: Callable[[jax.Array], jax.Array] = nn.relu
+    normed: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        for name in ("hidden0", "hidden1"):
-            x = self.activation(dense(self.hidden_size, self.dtype, name)(x))
+        for index in range(2):
+            x = dense(self.hidden_size, self.dtype, f"hidden{index}")(x)
+            x = self.activation(layer_norm(x, f"norm{index}") if self.normed else x)
         return dense(self.outputs, self.dtype, "output")(x).astype(jnp.float32)
 
 
@@ -51,10 +60,12 @@ class Actor(nn.Module):
     action_size: int
     gaussian: bool = True
     dtype: Any = jnp.float32
+    normed: bool = False
 
     def setup(self) -> None:
         self.projection = Projection(self.feature_size, self.dtype)
-        self.mlp = Mlp(self.hidden_size, (1 + self.gaussian) * self.action_size, self.dtype)
+        outputs = (1 + self.gaussian) * self.action_size
+        self.mlp = Mlp(self.hidden_size, outputs, self.dtype, normed=self.normed)
 
     def project(self, features: jax.Array) -> jax.Array:
         return self.projection(features)
@@ -72,20 +83,44 @@ class Actor(nn.Module):
 
 
 class TwinCritic(nn.Module):
-    """Features and actions to two Q-values, (2, batch), above one shared projection."""
+    """Features and actions to two Q-values, (2, batch), above one shared projection.
+
+    With `bins`, each head gives a distribution over them, and its Q-value is the mean.
+    """
 
     feature_size: int
     hidden_size: int
     dtype: Any = jnp.float32
     activation: Callable[[jax.Array], jax.Array] = nn.relu
+    normed: bool = False
+    bins: Bins | None = None
 
     def setup(self) -> None:
         self.projection = Projection(self.feature_size, self.dtype)
-        self.q1, self.q2 = (Mlp(self.hidden_size, 1, self.dtype, self.activation) for _ in range(2))
+        outputs = self.bins.count if self.bins else 1
+        self.q1, self.q2 = (
+            Mlp(self.hidden_size, outputs, self.dtype, self.activation, self.normed)
+            for _ in range(2)
+        )
 
     def project(self, features: jax.Array) -> jax.Array:
         return self.projection(features)
 
-    def __call__(self, features: jax.Array, actions: jax.Array) -> jax.Array:
+    def outputs(self, features: jax.Array, actions: jax.Array) -> jax.Array:
+        """(2, batch, 1), or the logits (2, batch, bins)."""
         x = jnp.concatenate([self.project(features), actions], axis=-1)
-        return jnp.stack([head(x)[..., 0] for head in (self.q1, self.q2)])
+        return jnp.stack([self.q1(x), self.q2(x)])
+
+    @nn.nowrap
+    def values(self, outputs: jax.Array) -> jax.Array:
+        return self.bins.mean(outputs) if self.bins else outputs[..., 0]
+
+    @nn.nowrap
+    def errors(self, outputs: jax.Array, target: jax.Array) -> jax.Array:
+        """Each head's loss (2, batch): the squared error, or the cross-entropy over the bins."""
+        if self.bins:
+            return self.bins.cross_entropy(outputs, target)
+        return (self.values(outputs) - target) ** 2
+
+    def __call__(self, features: jax.Array, actions: jax.Array) -> jax.Array:
+        return self.values(self.outputs(features, actions))

@@ -35,7 +35,7 @@ class Study(Tabular):
     """A study whose runs have ended.
 
     Attributes:
-      runs: the finished ones; those of the learning agents, then those of `random`.
+      runs: the finished ones; those of the learning agents, of their teachers, then of `random`.
       failures: why each of the others failed, by the name of its folder.
       summary: returns and gaps over seeds.
     """
@@ -95,7 +95,8 @@ def _alone(
     name = entries[index].name
     planned.check_memory()
     _note(folder, entries, {})
-    with planned.folder.locked():  # That another job has this run is no failure of the run.
+    # That another job has this run is no failure of the run.
+    with planned.folder.locked(planned.patience(0)):
         _note(folder, entries, {name: None})
     failure = attempt(functools.partial(runs.execute, planned, progress))
     _note(folder, entries, {name: failure})
@@ -143,20 +144,21 @@ def study(
       cluster: the address of a Ray cluster, or `auto`.
       index: runs this one row of the grid alone, counted from 0.
       dry_run: returns a table of the grid with its memory and disk, and writes nothing.
-      **settings: `tasks`, `agents` and `seeds`, by default walker-walk, DrQ and SVEA, and 0;
+      **settings: `tasks`, `agents` and `seeds`, by default walker-walk, the three students, and 0;
         `variants`, from names to settings; and those of docs/settings.md, where a list is swept.
     """
-    entries, known = grid.expand(read_config(config), settings), dict[Any, Any]()
+    folder, assets = Folder(Path(out).expanduser()), assets or os.environ.get("JAXGAP_ASSETS")
+    entries, known = grid.expand(read_config(config), settings, folder.path), dict[Any, Any]()
     workers = _count("workers", workers, 1, MAX_WORKERS)
     index = _count("index", index, 0, len(entries) - 1)
     if index is not None and (cluster or workers):
         raise JaxgapError("index runs one run in this process. Drop it, or workers and cluster.")
-    folder, assets = Folder(Path(out).expanduser()), assets or os.environ.get("JAXGAP_ASSETS")
     folder.check("study", {})
     gpus = processes.local_gpus() if index is None else []
 
     def plan(entry: grid.Entry) -> runs.Plan:
-        return runs.plan(entry.settings, folder.path / entry.name, assets, known, entry.variant)
+        named = entry.variant, entry.chosen, folder.path / entry.teacher if entry.teacher else None
+        return runs.plan(entry.settings, folder.path / entry.name, assets, known, *named)
 
     if dry_run:
         return forecast(list(map(plan, entries)), folder.path)

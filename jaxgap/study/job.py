@@ -20,6 +20,7 @@ from jaxgap.measure.pairs import Setup
 from jaxgap.study.folder import Folder
 
 _HASH = 16
+PRIVILEGED = "Privileged: this policy learned from the simulator's state, not from pixels alone."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,6 +120,9 @@ class Job:
 
     def _add_provenance(self, found: Findings, test: Env, results: Results) -> None:
         """Records what the policy saw in training, and whether this test set was part of that."""
+        if self.stored.privileged:
+            found.add("privileged", 1, "measured")
+            found.notes.append(PRIVILEGED)
         if (settings := self.stored.settings) is None:
             return
         labels = [found.assets]

@@ -39,11 +39,14 @@ class Order:
     assets: str | Path | None
     plugins: tuple[Path, ...]
     directory: Path
+    chosen: tuple[str, ...] = ()
+    teacher_folder: Path | None = None
 
     @classmethod
     def of(cls, name: str, planned: runs.Plan, study: Path, assets: str | Path | None) -> "Order":
         own, where = dataclasses.asdict(planned.settings), (study.resolve(), assets)
-        return cls(name, planned.variant, own, *where, registry.plugins(), Path.cwd())
+        origin = registry.plugins(), Path.cwd(), planned.chosen, planned.teacher_folder
+        return cls(name, planned.variant, own, *where, *origin)
 
     def carry_out(self) -> str | None:
         return attempt(self._execute)
@@ -59,7 +62,8 @@ class Order:
             registry.load_plugin(plugin)
         try:
             own = settings.restore(self.settings)
-            planned = runs.plan(own, self.study / self.name, self.assets, {}, self.variant)
+            named = self.variant, self.chosen, self.teacher_folder
+            planned = runs.plan(own, self.study / self.name, self.assets, {}, *named)
         except JaxgapError as error:
             hint = " Workers know only the names that a plugin's file registers."
             raise JaxgapError(f"{error}{hint * str(error).startswith('Unknown')}") from None

@@ -3,17 +3,18 @@
 import dataclasses
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxgap import envs
-from jaxgap.agents import build, outside, store
+from jaxgap.agents import build, outside, store, teachers
 from jaxgap.core import registry
 from jaxgap.core.config import read_config
 from jaxgap.core.errors import JaxgapError
-from jaxgap.core.policy import UniformPolicy
-from jaxgap.core.settings import Settings, merge, resolve
+from jaxgap.core.policy import Policy, UniformPolicy
+from jaxgap.core.settings import Settings, merge, resolve_again
 from jaxgap.core.table import Table, Tabular
 from jaxgap.envs import Env
 from jaxgap.measure import bounds
@@ -26,6 +27,8 @@ from jaxgap.study.measuring import shifted
 from jaxgap.study.publish import PAGE, publish
 from jaxgap.training import loop, sizes
 from jaxgap.training.checkpoints import Checkpoints
+
+TEACHER = "teacher"  # A student's subfolder, and the variant of a study's own teachers.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -60,6 +63,8 @@ class Plan:
     Attributes:
       contents: a hash of what the shifts show.
       variant: a study's name for these settings.
+      chosen: the settings that the command gives, and does not leave to defaults.
+      teacher_folder: where a study trains this student's teacher, which others share.
     """
 
     settings: Settings
@@ -70,6 +75,8 @@ class Plan:
     contents: str
     variant: str = DEFAULT
     agent: Any = None
+    chosen: tuple[str, ...] = ()
+    teacher_folder: Path | None = None
 
     def trained_frames(self) -> int:
         """The frames behind the folder's policy."""
@@ -84,6 +91,10 @@ class Plan:
         """What the folder's record holds under `finished` once all of this plan is done."""
         text = json.dumps([dataclasses.asdict(self.settings), self.contents, self.variant])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def patience(self, wait: float) -> float:
+        """How long to wait for its folder: without end, if a student may be training it."""
+        return -1 if self.variant.startswith(TEACHER) else wait
 
     def is_done(self) -> bool:
         record = self.folder.record()
@@ -105,6 +116,8 @@ def plan(
     assets: str | Path | None,
     known: dict[Any, Any],
     variant: str = DEFAULT,
+    chosen: tuple[str, ...] = (),
+    teacher_folder: Path | None = None,
 ) -> Plan:
     """Checks a run. `known` lets a study's runs share their shifts, and their seeds one check."""
     folder, names = Folder(path), (settings.train_shift, *settings.shifts)
@@ -115,6 +128,7 @@ def plan(
         shown = [(store.fingerprint(own.shift), own.shift.assets) for own in every]
         known[key] = env, train_env, tests, str(shown)
     planned = Plan(settings, folder, *known[key], variant=variant)  # type: ignore[misc]
+    planned = dataclasses.replace(planned, chosen=chosen, teacher_folder=teacher_folder)
     if settings.bounds:
         bounds.check_env(planned.env)
     if registry.find("agent", settings.agent).load().learner is None:
@@ -125,10 +139,52 @@ def plan(
             f"{path} has a policy but no checkpoints, so it cannot be trained further. Restore "
             "them, or choose another folder."
         )
+    if settings.critic_bins and planned.train_env.shift.overrides("reward"):
+        raise JaxgapError(
+            f"train_shift={settings.train_shift} moves the return out of the range of the critic's "
+            "bins. Set critic_bins=0."
+        )
     make = build.for_training if trained < settings.frames else build.from_settings
     if (kind := (make, dataclasses.replace(settings, seed=0))) not in known:
         known[kind] = make(settings, planned.env.action_size, assets)
+    if settings.teacher and trained < settings.frames:
+        teachers.check(teacher := teachers.open_teacher(settings.teacher), settings)
+        _expect_same_teacher(folder, teacher.policy)
     return dataclasses.replace(planned, agent=dataclasses.replace(known[kind], settings=settings))
+
+
+def _expect_same_teacher(folder: Folder, teacher: Policy) -> str:
+    """The hash of the teacher's weights, if the run has had no other."""
+    weights = store.fingerprint(teacher)
+    if folder.record().get("teacher_weights", weights) != weights:
+        raise JaxgapError(
+            f"The student in {folder.path} began with a teacher that had other weights. Restore "
+            "that teacher, or choose another folder."
+        )
+    return weights
+
+
+def _default_teacher(planned: Plan, progress: bool) -> Policy:
+    """Trains it, unless another student has. The run keeps its policy in `teacher/`."""
+    own = planned.folder.path / TEACHER
+    if store.frames_behind(own / "policy") < planned.settings.teacher_frames:
+        folder = Folder(planned.teacher_folder or own)
+        given = teachers.default_run(vars(planned.settings))
+        settings = resolve_again(given, folder.record())
+        variant = folder.path.parent.name.partition("+")[2] if planned.teacher_folder else TEACHER
+        execute(plan(settings, folder.path, None, {}, variant, tuple(sorted(given))), progress)
+        if folder.path != own:
+            store.copy_policy(folder.path / "policy", own / "policy")
+    return store.load_policy(own)
+
+
+def _with_teacher(planned: Plan, progress: bool) -> Plan:
+    source = planned.settings.teacher
+    teacher = (
+        teachers.open_teacher(source).policy if source else _default_teacher(planned, progress)
+    )
+    planned.folder.update(teacher_weights=_expect_same_teacher(planned.folder, teacher))
+    return dataclasses.replace(planned, agent=dataclasses.replace(planned.agent, teacher=teacher))
 
 
 def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) -> None:
@@ -151,8 +207,11 @@ def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) ->
 def _train_and_measure(planned: Plan, progress: bool) -> None:
     settings, path = planned.settings, planned.folder.path
     tests = list({env.shift.name: env for env in (planned.env, *planned.tests)}.values())
+    if planned.trains and planned.agent.imitates:
+        planned = _with_teacher(planned, progress)
     for stage in range(1, settings.stages + 1):
-        budget = -(-settings.frames * stage // settings.stages)
+        spent = settings.teacher_frames
+        budget = spent + math.ceil((settings.frames - spent) * stage / settings.stages)
         if planned.trained_frames() < budget:
             own = dataclasses.replace(settings, frames=budget)
             agent = dataclasses.replace(planned.agent, settings=own)
@@ -166,7 +225,7 @@ def execute(
     """Does what the folder lacks. It waits up to `wait` seconds for another process to leave."""
     settings, folder = planned.settings, planned.folder
     planned.check_memory()
-    with folder.locked(wait):
+    with folder.locked(planned.patience(wait)):
         folder.check("run", settings.identity())
         if planned.is_done():
             return
@@ -175,6 +234,7 @@ def execute(
             kind="run",
             identity=settings.identity(),
             settings=dataclasses.asdict(settings),
+            chosen=planned.chosen,
             task=settings.task,
             agent=settings.agent,
             variant=planned.variant,
@@ -205,10 +265,11 @@ def train(
     `settings` are those of docs/settings.md, such as `preset` (by default `quick`), `seed`,
     `frames` and `shifts`. They override those of the TOML file `config`.
     """
-    resolved = resolve(
-        **merge({"preset": "quick"}, read_config(config), settings, {"task": task, "agent": agent})
+    given = merge(
+        {"preset": "quick"}, read_config(config), settings, {"task": task, "agent": agent}
     )
     folder = Folder(Path(out).expanduser())
+    resolved = resolve_again({"seed": 0} | given, folder.record())
     variant = folder.record().get("variant", DEFAULT)  # A study's run keeps its name.
-    execute(plan(resolved, folder.path, assets, {}, variant), progress)
+    execute(plan(resolved, folder.path, assets, {}, variant, tuple(sorted(given))), progress)
     return Run.of(folder.path, resolved, folder.cells())

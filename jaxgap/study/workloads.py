@@ -12,6 +12,7 @@ import numpy as np
 from jaxgap import envs
 from jaxgap.agents import build, outside
 from jaxgap.agents.context import Context
+from jaxgap.core.policy import UniformPolicy
 from jaxgap.core.runtime import on_cpu, program
 from jaxgap.core.settings import Settings
 from jaxgap.envs import Env, Game, batched
@@ -44,6 +45,8 @@ def _warm_trainer(settings: Settings, brief: bool = False) -> tuple[Trainer, Tra
         steps = span * size // math.gcd(size, count)
         settings = dataclasses.replace(settings, rollout_steps=max(steps, 2))
     agent = build.for_training(settings, env.action_size)
+    if agent.imitates:  # Its labels' values do not change its times.
+        agent = dataclasses.replace(agent, teacher=UniformPolicy())
     trainer = trainer_class(agent)(agent, env)
     state = trainer.start()
     for _ in range(settings.rollout_steps if agent.on_policy else 10):

@@ -36,6 +36,17 @@ class Tally(NamedTuple):
     broken: int
 
 
+class Step(NamedTuple):
+    """One step of every environment. Those that `restart` begin an episode in its place."""
+
+    carry: Any
+    state: State
+    frame: jax.Array
+    action: jax.Array
+    reward: jax.Array
+    restart: np.ndarray
+
+
 def episode_key(key: jax.Array, env_index: ArrayLike, episode: ArrayLike) -> jax.Array:
     """The key from which `Env.sample_noise` gives the ξ of one training episode."""
     return jax.random.fold_in(jax.random.fold_in(key, env_index), episode)
@@ -61,12 +72,12 @@ def decide(
     policy: Policy, explore: Any, key: jax.Array, now: CollectorState, noise: jax.Array
 ) -> tuple[Any, jax.Array]:
     """The next carry and the action of one environment, whose episode has this `key`."""
-    carry = _choose(now.state.t == 0, policy.init(stream(key, "policy")), now.carry)
+    carry = choose(now.state.t == 0, policy.init(stream(key, "policy")), now.carry)
     carry, action = policy.step(carry, now.obs, noise)
     return carry, jnp.where(explore, UniformPolicy().step((), now.obs, noise)[1], action)
 
 
-def _choose(first: jax.Array, a: Any, b: Any) -> Any:
+def choose(first: jax.Array, a: Any, b: Any) -> Any:
     return jax.tree.map(lambda x, y: jnp.where(first, x, y), a, b)
 
 
@@ -75,13 +86,13 @@ def _record(
 ) -> tuple[CollectorState, Row]:
     begins = state.t == 0
     stack = first_stack(frame, now.obs.shape[-1] // frame.shape[-1])
-    obs, score = _choose(begins, (stack, 0.0), (push_frame(now.obs, frame), now.score + reward))
-    action, reward = _choose(begins, (0.0, 0.0), (action, reward))
+    obs, score = choose(begins, (stack, 0.0), (push_frame(now.obs, frame), now.score + reward))
+    action, reward = choose(begins, (0.0, 0.0), (action, reward))
     after = CollectorState(state, obs, now.episode + begins, score, now.carry)
     return after, Row(frame, action, reward, state.t, state.terminated)
 
 
-_choose_all, record = batched.over_batch(_choose, 0), batched.over_batch(_record, 0)
+_choose_all, record = batched.over_batch(choose, 0), batched.over_batch(_record, 0)
 
 
 def first_row(
@@ -120,24 +131,35 @@ class Collector:
         episodes, indices = np.nonzero(np.arange(last.max() + 1)[:, None] <= last)
         return np.asarray(raw_key(jax.vmap(episode_key, (None, 0, 0))(self.key, indices, episodes)))
 
-    def advance(
-        self, now: CollectorState, policy: Policy, explore: bool
-    ) -> tuple[CollectorState, Row, Tally]:
-        """Takes one step of `policy`, or of uniform actions if `explore`.
+    def notes(self, policy: Policy, carry: Any) -> jax.Array | None:
+        """What replay stores beside the action."""
+        return policy.notes(carry)
 
-        A simulation that breaks is restarted at once, and its last transition is dropped.
-        """
-        indices = np.arange(self.count)
-        carry, action, noise = _act((self.env, self.key, policy, explore), indices, now)
+    def act(
+        self, now: CollectorState, policy: Policy, explore: bool
+    ) -> tuple[Any, jax.Array, StepNoise]:
+        """The next carry, the actions of `policy` or if `explore` uniform ones, and the noise."""
+        return _act((self.env, self.key, policy, explore), np.arange(self.count), now)
+
+    def step(self, now: CollectorState, policy: Policy, explore: bool) -> Step:
+        """A simulation that breaks is restarted at once, and its last transition is dropped."""
+        carry, action, noise = self.act(now, policy, explore)
         state, reward, _ = batched.step(self.env, now.state, action, noise)
         broken = ~np.isfinite(np.asarray(reward))
         restart = np.asarray(now.state.terminated) | np.asarray(now.state.truncated) | broken
         if restart.any():
-            fresh = _fresh((self.env, self.key), indices, np.asarray(now.episode) + 1)
+            fresh = _fresh((self.env, self.key), np.arange(self.count), np.asarray(now.episode) + 1)
             state = _choose_all(restart, fresh, state)
-        frame = batched.observe(self.env, policy, state)
+        return Step(carry, state, batched.observe(self.env, policy, state), action, reward, restart)
+
+    def advance(
+        self, now: CollectorState, policy: Policy, explore: bool
+    ) -> tuple[CollectorState, Row, Tally]:
+        """Takes one `step`, and records it."""
+        carry, state, frame, action, reward, restart = self.step(now, policy, explore)
         after, row = record(now._replace(carry=carry), state, frame, action, reward)
         ended = np.asarray(state.terminated) | np.asarray(state.truncated)
         returns = np.asarray(after.score)[ended].tolist()
-        row = row._replace(notes=policy.notes(carry))
-        return after, row, Tally(int((~restart).sum()), returns, int(broken.sum()))
+        broken = int((~np.isfinite(np.asarray(reward))).sum())
+        row = row._replace(notes=self.notes(policy, carry))
+        return after, row, Tally(int((~restart).sum()), returns, broken)

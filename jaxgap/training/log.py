@@ -44,7 +44,7 @@ class Log:
     """Frames, agent steps and updates are three separate fields. TensorBoard's step is frames."""
 
     def __init__(self, folder: Path, settings: Settings, progress: Progress):
-        self._file, self._repeat = (folder / METRICS).open("ab"), settings.action_repeat
+        self._file, self._settings = (folder / METRICS).open("ab"), settings
         self._began = time.time() - progress.seconds
         # Lines after the checkpoint will be written again.
         self._file.truncate(min(progress.log_bytes, self._file.seek(0, os.SEEK_END)))
@@ -58,7 +58,8 @@ class Log:
 
     def write(self, kind: str, state: TrainState, **values: Any) -> None:
         counters = {name: getattr(state.counters, name) for name in _COUNTERS}
-        line = {"kind": kind, "frames": state.counters.agent_steps * self._repeat} | counters
+        frames = self._settings.frames_after(state.counters.agent_steps)
+        line = {"kind": kind, "frames": frames} | counters
         line |= values | {"seconds": round(time.time() - self._began, 2)}
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()

@@ -64,7 +64,7 @@ def run(
     bar = new_bar(
         progress_bar,
         desc=f"{settings.agent} on {settings.task}",
-        initial=state.counters.agent_steps * settings.action_repeat,
+        initial=settings.frames_after(state.counters.agent_steps),
         total=settings.frames,
         unit="frame",
         unit_scale=True,
@@ -95,5 +95,5 @@ def run(
         checkpoints.save(state, log.progress())
     keys = trainer.collector.keys_used(state.collector)
     draws = None if keys is None else TrainingDraws(keys, radius=settings.parameter_radius)
-    frames = state.counters.agent_steps * settings.action_repeat
+    frames = settings.frames_after(state.counters.agent_steps)
     save_policy(folder / "policy", trainer.policy(state).replace(training=draws), settings, frames)

@@ -142,6 +142,7 @@ def transitions(replay: Replay, window: Window, frame_stack: int, discount: floa
         discount=jnp.where(read(replay.rows.terminated, last, env), 0.0, discount**steps),
         next_obs=stack_at(replay, last, env, frame_stack),
         priority=None if replay.priority is None else read(replay.priority, row, env),
+        notes=None if replay.rows.notes is None else read(replay.rows.notes, row, env),
     )
 
 

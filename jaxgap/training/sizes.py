@@ -36,6 +36,8 @@ def _replay(agent: Any) -> int:
     settings = agent.settings
     frame = 4 * settings.state_size or settings.channels * settings.image_size**2
     entry = frame + 4 * agent.action_size + 9  # The reward, the step's number and a flag.
+    if agent.imitates:  # The teacher's action, and the sensors.
+        entry += 4 * (agent.action_size + settings.sensor_size)
     return trainer_class(agent).capacity(settings) * settings.num_envs * entry
 
 

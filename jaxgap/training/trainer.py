@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgap.agents import teachers
 from jaxgap.agents.batch import Batch
 from jaxgap.agents.due import Due
+from jaxgap.agents.store import fingerprint
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import program, stream
 from jaxgap.core.settings import Settings
@@ -19,6 +21,7 @@ from jaxgap.training import replay as replays
 from jaxgap.training.collector import Collector, CollectorState, Tally
 from jaxgap.training.game_collector import GameCollector
 from jaxgap.training.replay import Replay, Row
+from jaxgap.training.student_collector import StudentCollector
 
 
 class Counters(NamedTuple):
@@ -62,18 +65,34 @@ def updates_due(settings: Settings, agent_steps: int) -> int:
     return settings.warmup_updates + math.floor(since * settings.updates_per_step)
 
 
+def _collector(agent: Any, env: AnyEnv, key: jax.Array) -> Collector | GameCollector:
+    s: Settings = agent.settings
+    if isinstance(env, Game):
+        return GameCollector(env, key, s.num_envs, s.life_ends_returns)
+    if not agent.imitates:
+        return Collector(jax.device_put(env), key, s.num_envs)
+    teacher = agent.teacher.replace(training=None)
+    # A pytree's structure holds its static fields, such as a task's model or a Python policy.
+    arrays, structure = jax.tree.flatten((teacher, env))
+    return StudentCollector(
+        jax.device_put(env),
+        key,
+        s.num_envs,
+        teacher=jax.device_put(teacher),
+        teacher_env=teachers.environment(teacher, s),
+        teacher_noise=s.teacher_noise,
+        student_noise=s.student_noise,
+        identity=(structure, fingerprint(arrays), s.seed, s.num_envs, s.teacher_noise),
+    )
+
+
 class Trainer:
     """The compiled programs of one run. Its results depend on the settings alone, not on timing."""
 
     def __init__(self, agent: Any, env: AnyEnv):
         settings: Settings = agent.settings
         self.agent, self.settings, self._key = agent, settings, jax.random.key(settings.seed)
-        own = stream(self._key, "train"), settings.num_envs
-        self.collector = (
-            GameCollector(env, *own, settings.life_ends_returns)
-            if isinstance(env, Game)
-            else Collector(jax.device_put(env), *own)
-        )
+        self.collector = _collector(agent, env, stream(self._key, "train"))
         self._inputs = stream(self._key, "update"), jax.device_put(agent.supplies())
         self._learn = program(self._update, donate_argnums=(0, 1), static_argnums=6)
         self._count = program(_counted)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jaxgap.agents.imitation import action_errors
 from jaxgap.agents.method import FEATURES, Auxiliary, Batch, Context, Layer, Method, Stage, Views
 from jaxgap.agents.methods.shared import stage
 from jaxgap.agents.sac import Sac
@@ -14,12 +15,11 @@ from jaxgap.core.settings import cropped
 
 
 def loss(key: jax.Array, batch: Batch, views: Views, context: Context) -> jax.Array:
-    def action(who: Context, images: jax.Array) -> jax.Array:
-        return jnp.tanh(who.networks.act(who.params, who.encode(images))[0])
-
-    seen = views.critic[0].images
-    error = action(context, context.strong(key, seen)) - action(context.averaged, seen)
-    return optax.safe_norm(error, 0.0, axis=-1).mean()
+    nets, expert, seen = context.networks, context.averaged, views.critic[0].images
+    taught = jnp.tanh(nets.act(expert.params, expert.encode(seen))[0])
+    projected = nets.act(context.params, context.encode(context.strong(key, seen)), "project")
+    errors = action_errors(nets, context.params, projected, taught)
+    return optax.safe_norm(errors, 0.0, axis=-1).mean()
 
 
 def settings(preset: Layer) -> Layer:
