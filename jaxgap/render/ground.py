@@ -1,13 +1,16 @@
 """Opaque planes. OpenGL lights them at the vertices of a coarse grid, and it shows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
 import mujoco
 
+from jaxgap.core.runtime import once
 from jaxgap.render import lighting, textures
-from jaxgap.render.scene import Solid
+from jaxgap.render.rays import Rays
+from jaxgap.render.scene import Scene
+from jaxgap.render.solids import Solid
 from jaxgap.render.vec import Scalar, Vec, to_local, where
 
 
@@ -20,43 +23,46 @@ def _cell(x: Scalar, half: float, spacing: float) -> tuple[Scalar, Scalar]:
     return lower, jnp.where(index >= cells, half, (index + 1) * step)
 
 
-def shade(
-    model: mujoco.MjModel,
-    plane: Solid,
-    lights: Sequence[lighting.Light],
-    rays: Sequence[Vec],
-    texture: tuple[textures.Mipmap, jax.Array] | None,
-) -> tuple[Vec, list[Vec]]:
-    """Returns where each ray meets the plane, and the textured lighting passes there.
+def depth(plane: Solid, ray: Vec) -> Scalar:
+    """The multiple of `ray` that reaches the endless plane; vast, where it misses."""
+    return plane.center.dot(plane.axes[2]) / jnp.minimum(ray.dot(plane.axes[2]), -1e-6)
 
-    `rays` holds the directions through pixel centres, and their changes one pixel right and down.
-    """
+
+def shade(
+    scene: Scene,
+    number: int,
+    rays: Rays,
+    mipmaps: Mapping[int, textures.Mipmap],
+    palettes: jax.Array,
+) -> list[Vec]:
+    """The textured lighting passes of the plane of this `number`, at the centres of pixels."""
+    model, (item, plane) = scene.layout.model, scene.solids.get(number)
     eye = to_local(plane.axes, -plane.center)
-    ray, right, down = (to_local(plane.axes, v) for v in rays)
+    ray, right, down = (to_local(plane.axes, v) for v in rays[:3])
     inverse = 1.0 / jnp.minimum(ray.z, -1e-6)
     t = -eye.z * inverse
-    x, y = eye.x + t * ray.x, eye.y + t * ray.y
+    x, y = once((eye.x + t * ray.x, eye.y + t * ray.y))
 
-    half_x, half_y, spacing = map(float, model.geom_size[plane.item.index])
+    half_x, half_y, spacing = map(float, model.geom_size[item.index])
     (x0, x1), (y0, y1) = _cell(x, half_x, spacing), _cell(y, half_y, spacing)
     u, v = jnp.clip((x - x0) / (x1 - x0 + 1e-9), 0, 1), jnp.clip((y - y0) / (y1 - y0 + 1e-9), 0, 1)
 
-    def at_vertex(vx: Scalar, vy: Scalar) -> list[Vec]:
-        point = plane.center + plane.axes[0] * vx + plane.axes[1] * vy
-        return lighting.passes(lights, point, plane.axes[2], -point.unit(), plane.material)
-
     # Each cell is two triangles, which share the diagonal from (x1, y0) to (x0, y1).
     near = u + v < 1
-    corner = at_vertex(*where(near, (x0, y0), (x1, y1)))
+    corner_x, corner_y = where(near, (x0, y0), (x1, y1))
+    vx, vy = once((jnp.stack([corner_x, x1, x0]), jnp.stack([corner_y, y0, y1])))
+    vertices = plane.center + plane.axes[0] * vx + plane.axes[1] * vy
+    lit = lighting.passes(scene.lights, vertices, plane.axes[2], -vertices.unit(), plane.material)
     first, second = where(near, (u, v), (1 - v, 1 - u))
     colors = [
-        c + (a - c) * first + (b - c) * second
-        for c, a, b in zip(corner, at_vertex(x1, y0), at_vertex(x0, y1), strict=True)
+        color.map(lambda c: c[0] + (c[1] - c[0]) * first + (c[2] - c[0]) * second)
+        for color in once([color.map(lambda c: jnp.broadcast_to(c, vx.shape)) for color in lit])
     ]
-    if texture is not None:
-        material = plane.item.material
-        repeat_x, repeat_y = (float(r) if r > 0 else 1.0 for r in model.mat_texrepeat[material])
-        if model.mat_texuniform[material]:
+    if item.texture >= 0:
+        repeat_x, repeat_y = (
+            float(r) if r > 0 else 1.0 for r in model.mat_texrepeat[item.material]
+        )
+        if model.mat_texuniform[item.material]:
             repeat_x, repeat_y = repeat_x * half_x, repeat_y * half_y
         su, sv = repeat_x / (2 * half_x), -repeat_y / (2 * half_y)
         changes = [
@@ -64,6 +70,6 @@ def shade(
             for d in (right, down)
         ]
         uv = su * x + repeat_x / 2 % 1, sv * y + repeat_y / 2 % 1
-        tint = textures.sample_flat(*texture, uv, *changes)
-        colors = [color * tint for color in colors]
-    return rays[0] * t, colors
+        weights = once(textures.sample_flat(mipmaps[item.texture], uv, *changes))
+        colors = [color * textures.colored(palettes[item.texture], weights) for color in colors]
+    return colors

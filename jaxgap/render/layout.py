@@ -1,7 +1,7 @@
 """What a model shows, decided once before tracing, and what of it cannot be drawn."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -42,7 +42,7 @@ class Item(NamedTuple):
     index: int  # type: ignore[assignment]
     shape: int
     material: int
-    rgba: Any
+    rgba: tuple[float, ...] | None
     alpha: float
     texture: int
     reflectance: float
@@ -71,6 +71,16 @@ class Layout:
     def pitch(self) -> float:
         """The width of a pixel at a depth of one metre."""
         return 2 * float(np.tan(np.radians(self.model.cam_fovy[self.camera]) / 2)) / self.size
+
+    @property
+    def samples(self) -> int:
+        """In each pixel."""
+        return 4 if self.effects.multisampling and self.model.vis.quality.offsamples > 1 else 1
+
+    @property
+    def near(self) -> float:
+        """Nothing nearer than this to the camera is drawn."""
+        return float(self.model.vis.map.znear * self.model.stat.extent)
 
 
 def build_layout(model: mujoco.MjModel, camera: int, size: int, effects: Effects) -> Layout:
@@ -114,7 +124,7 @@ def _item(model: mujoco.MjModel, kind: str, index: int, mirrored: bool) -> Item 
         texture = int(model.mat_texid[material, mujoco.mjtTextureRole.mjTEXROLE_RGB])
         reflectance = 0.0 if mirrored else float(model.mat_reflectance[material])
     item = Item(
-        kind, index, shape, int(material), rgba if own else None, alpha, texture, reflectance
+        kind, index, shape, int(material), tuple(rgba) if own else None, alpha, texture, reflectance
     )
     if shape == PLANE and model.geom_size[index, :2].min() <= 0:
         _refuse(model, kind, index, "it is an infinite plane; give it a size")

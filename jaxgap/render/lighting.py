@@ -16,22 +16,26 @@ class Material(NamedTuple):
     shininess: Scalar
 
 
-class Light(NamedTuple):
-    """A spot light, or a directional one if `cutoff` (radians) is None.
+class Optics(NamedTuple):
+    """What is fixed about a spot light, or a directional one if `cutoff` (radians) is None.
 
     `shadow_reach` is the half-width of the square that its shadow map covers: metres for a
     directional light, a tangent for a spot, and None for a light that casts no shadow.
     """
 
+    cutoff: float | None = None
+    exponent: float = 0.0
+    attenuation: tuple[float, ...] = (1.0, 0.0, 0.0)
+    shadow_reach: float | None = None
+
+
+class Light(NamedTuple):
     pos: Vec
     direction: Vec
     ambient: Vec
     diffuse: Vec
     specular: Vec
-    cutoff: float | None = None
-    exponent: float = 0.0
-    attenuation: tuple[float, ...] = (1.0, 0.0, 0.0)
-    shadow_reach: float | None = None
+    optics: Optics
 
 
 def _power(base: Scalar, exponent: Scalar) -> Scalar:
@@ -42,19 +46,19 @@ def _power(base: Scalar, exponent: Scalar) -> Scalar:
 def _reflected(light: Light, point: Vec, normal: Vec, to_eye: Vec, material: Material) -> Vec:
     to_light = -light.direction
     strength: Scalar = 1.0
-    if light.cutoff is not None:
+    if light.optics.cutoff is not None:
         offset = light.pos - point
         distance = jnp.sqrt(offset.dot(offset))
         to_light = offset * (1.0 / distance)
         cosine = -to_light.dot(light.direction)
-        constant, linear, quadratic = light.attenuation
+        constant, linear, quadratic = light.optics.attenuation
         falloff = (
             constant + distance * (linear + distance * quadratic)
             if linear or quadratic
             else constant
         )
-        beam = _power(cosine, light.exponent) / falloff
-        strength = jnp.where(cosine >= math.cos(light.cutoff), beam, 0.0)
+        beam = _power(cosine, light.optics.exponent) / falloff
+        strength = jnp.where(cosine >= math.cos(light.optics.cutoff), beam, 0.0)
     facing = normal.dot(to_light)
     gloss = _power(normal.dot((to_light + to_eye).unit()), material.shininess * 128)
     highlight = light.specular * jnp.where(facing > 0, gloss * material.specular, 0.0)
@@ -70,37 +74,29 @@ def passes(
     base, shadowed = material.rgb * material.emission, []
     for light in lights:
         color = _reflected(light, point, normal, to_eye, material)
-        if light.shadow_reach is None:
+        if light.optics.shadow_reach is None:
             base += color
         else:
             shadowed.append(color)
     return [color.clip(0.0, 1.0) for color in (base, *shadowed)]
 
 
-def combine(
-    lights: Sequence[Light],
-    colors: Sequence[Vec],
-    point: Vec,
-    blocked: Callable[[Vec, Vec, Scalar], Scalar],
-) -> Vec:
-    """Sums `passes`, less those whose light does not reach `point`.
+def shadowed(light: Light, point: Vec, blocked: Callable[[Vec, Vec, Scalar], Scalar]) -> Scalar:
+    """Whether a light that casts shadows fails to reach `point`.
 
     `blocked(origin, direction, distance)` says whether a unit ray meets anything on its way.
     """
-    total, casting = colors[0], [light for light in lights if light.shadow_reach is not None]
-    for light, color in zip(casting, colors[1:], strict=True):
-        offset = point - light.pos
-        reach: Scalar = light.shadow_reach
-        depth = offset.dot(light.direction)
-        if light.cutoff is None:
-            hidden = blocked(point - light.direction * depth, light.direction, depth)
-        else:
-            reach, distance = depth * reach, jnp.sqrt(offset.dot(offset))
-            hidden = blocked(light.pos, offset * (1.0 / distance), distance)
-        for side in _map_axes(light.direction):
-            hidden &= jnp.abs(offset.dot(side)) < reach
-        total += color * jnp.where(hidden, 0.0, 1.0)
-    return total
+    offset = point - light.pos
+    reach: Scalar = light.optics.shadow_reach
+    depth = offset.dot(light.direction)
+    if light.optics.cutoff is None:
+        hidden = blocked(point - light.direction * depth, light.direction, depth)
+    else:
+        reach, distance = depth * reach, jnp.sqrt(offset.dot(offset))
+        hidden = blocked(light.pos, offset * (1.0 / distance), distance)
+    for side in _map_axes(light.direction):
+        hidden &= jnp.abs(offset.dot(side)) < reach
+    return hidden
 
 
 def _map_axes(direction: Vec) -> tuple[Vec, Vec]:

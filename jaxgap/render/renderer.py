@@ -10,13 +10,13 @@ import mujoco
 import numpy as np
 from flax import struct
 
-from jaxgap.core.runtime import on_cpu
+from jaxgap.core.runtime import on_cpu, once
 from jaxgap.render.appearance import Appearance
 from jaxgap.render.layout import Effects, Layout, build_layout
-from jaxgap.render.raster import rasterize
-from jaxgap.render.scene import build_scene
+from jaxgap.render.raster import View, rasterize
+from jaxgap.render.scene import Scene, build_scene
 from jaxgap.render.shapes import PLANE
-from jaxgap.render.textures import Mipmap, build_mipmap, cube_of, palette_and_weights
+from jaxgap.render.textures import Mipmap, build_mipmap, palette_and_weights
 from jaxgap.render.vec import to_local
 
 
@@ -83,8 +83,8 @@ class Renderer(struct.PyTreeNode):
         def landmarks(qpos: jax.Array) -> tuple[jax.Array, Any]:
             """Points on each solid, and on the scenery, in the camera's frame; and their depth."""
             scene = build_scene(self.layout, qpos, fields, self.appearance)
-            bodies = [solid for solid in scene.solids if solid.item.shape != PLANE]
-            points = [solid.center for solid in scene.solids if solid.item.shape == PLANE]
+            bodies = [solid for _, item, solid in scene.solids if item.shape != PLANE]
+            points = [solid.center for _, item, solid in scene.solids if item.shape == PLANE]
             for solid in bodies:
                 x, y, z = solid.size
                 reach = solid.axes[2] * (x + jnp.maximum(y, z))
@@ -93,26 +93,26 @@ class Renderer(struct.PyTreeNode):
                     solid.center - reach,
                     solid.center + solid.axes[0] * x,
                 ]
-            depth = sum(-solid.center.dot(scene.camera[2]) for solid in bodies) / len(bodies)
-            return jnp.array([list(to_local(scene.camera, point)) for point in points]), depth
+            depth = sum(-solid.center.dot(scene.axes[2]) for solid in bodies) / len(bodies)
+            return jnp.array([list(to_local(scene.axes, point)) for point in points]), depth
 
         velocities, depth = jax.jacfwd(landmarks, has_aux=True)(jnp.asarray(qpos))
         speed = jnp.linalg.norm(velocities, axis=1).max(0) / jnp.abs(depth)
         return jnp.minimum(self.layout.pitch / speed, 0.5)
 
 
-def _draw_one(
+@jax.jit
+def _scene(
     renderer: Renderer, qpos: jax.Array, fields: dict[str, jax.Array], appearance: Appearance
-) -> jax.Array:
-    scene = build_scene(renderer.layout, qpos, fields, appearance)
-    maps = {i: (mipmap, appearance.texture_rgb[i]) for i, mipmap in renderer.mipmaps.items()}
-    if appearance.sky_image is not None and renderer.layout.sky is not None:
-        maps[renderer.layout.sky] = cube_of(appearance.sky_image), jnp.eye(3)
-    return rasterize(renderer.layout, scene, maps)
+) -> Scene:
+    return build_scene(renderer.layout, qpos, fields, appearance)
 
 
 @jax.jit
-def _draw(*arguments: object) -> jax.Array:
-    # On CPU a batch is drawn frame by frame: one frame's samples stay in cache, and a frame's
-    # bits do not depend on the batch's size.
-    return (jax.custom_batching.sequential_vmap(_draw_one) if on_cpu() else _draw_one)(*arguments)  # type: ignore[arg-type]
+def _draw(
+    renderer: Renderer, qpos: jax.Array, fields: dict[str, jax.Array], appearance: Appearance
+) -> jax.Array:
+    # On CPU a batch is drawn frame by frame, so that a frame's bits do not depend on its size.
+    build = jax.custom_batching.sequential_vmap(_scene) if on_cpu() else _scene
+    scene = once(build(renderer, qpos, fields, appearance))
+    return rasterize(renderer.mipmaps, View(scene, appearance.texture_rgb, appearance.sky_image))

@@ -2,7 +2,8 @@
 
 Each `hit` takes an origin relative to the shape's centre and a unit direction, and returns the
 distance at which the ray enters the shape, or `MISS`. Each `normal` takes a surface point relative
-to the centre. Sizes are MuJoCo's: radius and half-length, or three half-extents.
+to the centre. Each `bound` returns a capsule that holds the shape, as the offset of one end and a
+radius. Sizes are MuJoCo's: radius and half-length, or three half-extents.
 """
 
 from collections.abc import Callable
@@ -19,6 +20,7 @@ MISS = 1e9
 class Shape(NamedTuple):
     hit: Callable[[Vec, Vec, Axes, Vec], Scalar]
     normal: Callable[[Vec, Axes, Vec], Vec]
+    bound: Callable[[Axes, Vec], tuple[Vec, Scalar]]
 
 
 def _root(x: Scalar) -> Scalar:
@@ -105,16 +107,39 @@ def _plane_hit(origin: Vec, direction: Vec, axes: Axes, size: Vec) -> Scalar:
     return jnp.where(inside & (d.z < 0), t, MISS)
 
 
+def _round_bound(axes: Axes, size: Vec) -> tuple[Vec, Scalar]:
+    return axes[2] * size.y, size.x
+
+
+def _box_bound(axes: Axes, size: Vec) -> tuple[Vec, Scalar]:
+    """Along the longest side."""
+    x, y, z = size
+    along = [
+        (axes[0] * x, y * y + z * z),
+        (axes[1] * y, x * x + z * z),
+        (axes[2] * z, x * x + y * y),
+    ]
+    half, square = where(x > jnp.maximum(y, z), along[0], where(y > z, along[1], along[2]))
+    return half, jnp.sqrt(square)
+
+
 _Geom = mujoco.mjtGeom
 PLANE, CAPSULE = int(_Geom.mjGEOM_PLANE), int(_Geom.mjGEOM_CAPSULE)
 SHAPES = {
-    PLANE: Shape(_plane_hit, lambda point, axes, size: axes[2]),
-    CAPSULE: Shape(_capsule_hit, _capsule_normal),
-    int(_Geom.mjGEOM_SPHERE): Shape(_sphere_hit, lambda point, axes, size: point),
+    PLANE: Shape(
+        _plane_hit,
+        lambda point, axes, size: axes[2],
+        lambda axes, size: _box_bound(axes, Vec(size.x, size.y, 0.0)),
+    ),
+    CAPSULE: Shape(_capsule_hit, _capsule_normal, _round_bound),
+    int(_Geom.mjGEOM_SPHERE): Shape(
+        _sphere_hit, lambda point, axes, size: point, lambda axes, size: (axes[2] * 0.0, size.x)
+    ),
     int(_Geom.mjGEOM_ELLIPSOID): Shape(
         _ellipsoid_hit,
         lambda point, axes, size: to_world(axes, to_local(axes, point) / (size * size)),
+        _box_bound,
     ),
-    int(_Geom.mjGEOM_CYLINDER): Shape(_cylinder_hit, _cylinder_normal),
-    int(_Geom.mjGEOM_BOX): Shape(_box_hit, _box_normal),
+    int(_Geom.mjGEOM_CYLINDER): Shape(_cylinder_hit, _cylinder_normal, _round_bound),
+    int(_Geom.mjGEOM_BOX): Shape(_box_hit, _box_normal, _box_bound),
 }

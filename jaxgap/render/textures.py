@@ -110,9 +110,7 @@ def _mix(a: Vec, b: Vec, weight: Scalar) -> Vec:
     return a + (b - a) * weight
 
 
-def _trilinear(
-    mipmap: Mipmap, palette: jax.Array, face: Scalar, uv: Scalar, duv_dx: Scalar, duv_dy: Scalar
-) -> Vec:
+def _trilinear(mipmap: Mipmap, face: Scalar, uv: Scalar, duv_dx: Scalar, duv_dy: Scalar) -> Vec:
     height, width = mipmap.shapes[0]
     footprint = jnp.maximum(*((d[0] * width) ** 2 + (d[1] * height) ** 2 for d in (duv_dx, duv_dy)))
     last = len(mipmap.shapes) - 1
@@ -120,19 +118,23 @@ def _trilinear(
     level = detail.astype(jnp.int32)
     fine = _bilinear(mipmap, level, face, *uv)
     coarse = _bilinear(mipmap, jnp.minimum(level + 1, last), face, *uv)
-    weights = _mix(fine, coarse, detail - level) * (1 / 255)
+    return _mix(fine, coarse, detail - level) * (1 / 255)
+
+
+def colored(palette: jax.Array, weights: Vec) -> Vec:
+    """The mixture of a texture's three colours."""
     # MuJoCo truncates texture colours to 8 bits.
     first, second, third = map(Vec.of, jnp.floor(palette * 255 + 1e-4) / 255)
     return first * weights.x + second * weights.y + third * weights.z
 
 
-def sample_flat(mipmap: Mipmap, palette: jax.Array, uv: Scalar, du: Scalar, dv: Scalar) -> Vec:
-    """The colour at `uv`, a pair whose changes over one pixel right and down are `du` and `dv`."""
-    return _trilinear(mipmap, palette, 0, [c - jnp.floor(c) for c in uv], du, dv)
+def sample_flat(mipmap: Mipmap, uv: Scalar, du: Scalar, dv: Scalar) -> Vec:
+    """The weights at `uv`, a pair whose changes over one pixel right and down are `du` and `dv`."""
+    return _trilinear(mipmap, 0, [c - jnp.floor(c) for c in uv], du, dv)
 
 
-def sample_cube(mipmap: Mipmap, palette: jax.Array, ray: Vec, right: Vec, down: Vec) -> Vec:
-    """The colour along `ray`, which changes by `right` and `down` over one pixel."""
+def sample_cube(mipmap: Mipmap, ray: Vec, right: Vec, down: Vec) -> Vec:
+    """The weights along `ray`, which changes by `right` and `down` over one pixel."""
     size = ray.map(jnp.abs)
     on_x, on_y = (size.x >= size.y) & (size.x >= size.z), size.y >= size.z
 
@@ -156,4 +158,4 @@ def sample_cube(mipmap: Mipmap, palette: jax.Array, ray: Vec, right: Vec, down: 
         for d in map(on_face, (right, down))
     ]
     face = by_axis(0, 2, 4) + (sign < 0)
-    return _trilinear(mipmap, palette, face, (0.5 * s + 0.5, 0.5 * t + 0.5), *changes)
+    return _trilinear(mipmap, face, (0.5 * s + 0.5, 0.5 * t + 0.5), *changes)

@@ -24,7 +24,7 @@ class Vec:
     @staticmethod
     def of(array: Any) -> Vec:
         """Splits an array whose first axis has length 3."""
-        return Vec(array[0], array[1], array[2])
+        return Vec(*jnp.unstack(array[:3]))
 
     def __iter__(self) -> Iterator[Scalar]:
         return iter((self.x, self.y, self.z))
@@ -64,7 +64,8 @@ Axes = tuple[Vec, Vec, Vec]
 
 def axes_of(rotation: Any) -> Axes:
     """The columns of a (3, 3) rotation: a frame's own axes in world coordinates."""
-    return Vec.of(rotation[:, 0]), Vec.of(rotation[:, 1]), Vec.of(rotation[:, 2])
+    x, y, z = map(Vec.of, jnp.unstack(rotation, axis=1))
+    return x, y, z
 
 
 def to_local(axes: Axes, v: Vec) -> Vec:

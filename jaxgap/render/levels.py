@@ -1,0 +1,46 @@
+"""8-bit colours packed into one integer each, with room to add up four.
+
+XLA's CPU kernels have one output, so a packed colour is one pass over the samples and not three.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+
+from jaxgap.render.vec import Vec
+
+_SHIFTS = (0, 10, 20)
+_ONES = sum(1 << shift for shift in _SHIFTS)
+
+
+def pack(color: Vec) -> jax.Array:
+    """Rounds a colour in [0, 1]."""
+    r, g, b = ((c * 255 + 0.5).astype(jnp.int32) << s for c, s in zip(color, _SHIFTS, strict=True))
+    return r | g | b
+
+
+def unpack(packed: jax.Array) -> Vec:
+    return Vec(*((packed >> shift & 255).astype(jnp.float32) * (1 / 255) for shift in _SHIFTS))
+
+
+def add(colors: Sequence[jax.Array]) -> jax.Array:
+    """The sum, which saturates at white."""
+
+    def saturating(a: jax.Array, b: jax.Array) -> jax.Array:
+        over = (a + b) >> 8 & _ONES
+        return (a + b | over * 255) & _ONES * 255
+
+    return functools.reduce(saturating, colors)
+
+
+def mean(samples: Sequence[jax.Array]) -> jax.Array:
+    """Of one, two or four samples, rounded."""
+    count = len(samples)
+    return sum(samples, jnp.int32(count // 2 * _ONES)) >> count // 2 & _ONES * 255
+
+
+def to_bytes(packed: jax.Array) -> jax.Array:
+    """uint8, with a last axis for red, green and blue."""
+    return jnp.stack([(packed >> shift).astype(jnp.uint8) for shift in _SHIFTS], axis=-1)

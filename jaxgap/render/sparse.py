@@ -1,0 +1,69 @@
+"""Work on only the pixels that need it, in chunks of a fixed size but of any number.
+
+Off the CPU a batch of frames is drawn at once, so there all pixels are worked on.
+"""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxgap.core.runtime import on_cpu, once
+
+BLOCK = 2  # The side of the squares of pixels that are painted or left together.
+_CHUNK = 256  # Pixels. A chunk's samples stay in the fastest caches.
+Paint = Callable[[jax.Array], jax.Array]
+
+
+def block_corners(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The row and column of each block's first pixel."""
+    starts = np.arange(0, size, BLOCK)
+    return np.repeat(starts, len(starts)), np.tile(starts, len(starts))
+
+
+def in_blocks(flags: jax.Array, size: int) -> jax.Array:
+    """For each block, whether any of its pixels is flagged."""
+    padded = jnp.pad(flags.reshape(size, size), (0, -size % BLOCK))
+    parts = (padded[i::BLOCK, j::BLOCK] for i in range(BLOCK) for j in range(BLOCK))
+    return functools.reduce(jnp.logical_or, parts).ravel()
+
+
+def paint_blocks(paint: Paint, wanted: jax.Array, frame: jax.Array, size: int) -> jax.Array:
+    """Replaces the `wanted` blocks of a flat `frame`, and maybe others, by `paint(pixels)`."""
+    if not on_cpu():
+        return paint(jnp.arange(size * size))
+    rows, columns = block_corners(size)
+    steps = np.arange(BLOCK)
+    within, count = (steps[:, None] * size + steps).ravel(), _CHUNK // BLOCK**2
+    ends, room = jnp.cumsum(wanted), len(rows) + count
+    queue = jnp.zeros(room, jnp.int32).at[jnp.where(wanted, ends - 1, room - 1)]
+    corners = queue.set(np.int32(rows * size + columns), mode="promise_in_bounds")
+
+    def paint_chunk(index: jax.Array, frame: jax.Array) -> jax.Array:
+        chunk = jax.lax.dynamic_slice(corners, [index * count], [count])
+        # A block that juts out of the frame paints some other pixels, which does no harm.
+        pixels = once(
+            jnp.minimum(chunk + within[:, None].astype(np.int32), size * size - 1).ravel()
+        )
+        return frame.at[pixels].set(once(paint(pixels)), mode="promise_in_bounds")
+
+    return jax.lax.fori_loop(0, (ends[-1] + count - 1) // count, paint_chunk, frame)
+
+
+def paint_span(paint: Paint, wanted: jax.Array, layers: int) -> jax.Array:
+    """`paint(pixels)`, int32 (layers, pixels), from the first `wanted` pixel to the last."""
+    every = jnp.arange(total := len(wanted))
+    if not on_cpu():
+        return paint(every)
+    first, last = jnp.where(wanted, every, total).min(), jnp.where(wanted, every, -1).max()
+    count = min(_CHUNK, total)
+
+    def paint_chunk(index: jax.Array, painted: jax.Array) -> jax.Array:
+        start = jnp.minimum(first + index * count, total - count)
+        chunk = once(paint(start + jnp.arange(count)))
+        return jax.lax.dynamic_update_slice(painted, chunk, [0, start])
+
+    blank = jnp.zeros((layers, total), jnp.int32)
+    return jax.lax.fori_loop(0, (last - first) // count + 1, paint_chunk, blank)
