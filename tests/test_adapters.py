@@ -67,6 +67,18 @@ def test_a_broken_simulation_is_cut_short_with_finite_values():
     assert (obs == before).all() and (reward, terminated, truncated) == (0, False, True)
 
 
+def test_a_wrong_shape_of_actions_is_named_beside_the_right_one():
+    vector = jaxgap.to_gymnasium_vector(short("clean"), 2, "state")
+    single = jaxgap.to_gymnasium(short("clean"), "state")
+    for adapted, shape, message in (
+        (vector, (3, 6), r"shape \(2, 6\), not \(3, 6\)"),
+        (single, (1, 6), r"shape \(6,\), not \(1, 6\)"),
+    ):
+        adapted.reset(seed=0)
+        with pytest.raises(jaxgap.JaxgapError, match=message):
+            adapted.step(np.zeros(shape))
+
+
 def test_braxs_auto_reset_begins_a_new_episode_each_time():
     adapted = jaxgap.to_brax(short("mass:1.2"), "state")
     from brax.envs import training

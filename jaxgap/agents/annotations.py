@@ -1,6 +1,7 @@
 """A user's feedback on actions, and the boxes that mattered to it: EXPAND's `annotations` file."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,12 +27,26 @@ class Annotations(NamedTuple):
     good: Any
 
 
+def _is_box(box: object) -> bool:
+    return (
+        isinstance(box, list)
+        and len(box) == 4
+        and all(type(edge) in (int, float) and -math.inf < edge < math.inf for edge in box)
+        and box[0] < box[2]
+        and box[1] < box[3]
+    )
+
+
 def _entry(line: Any, folder: Path, settings: Settings, actions: int) -> Annotations:
     if not isinstance(line, dict) or set(_KEYS) - set(line):
         raise ValueError(f"it must be an object with the keys {', '.join(_KEYS)}")
     names, verdict = line["frames"], str(line["feedback"]).strip().lower()
     if not isinstance(names, list) or len(names) != settings.frame_stack:
         raise ValueError(f"frames must list {settings.frame_stack} file(s), oldest first")
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError(f"frames must list the names of files, not {json.dumps(names)}")
+    if not isinstance(boxes := line["boxes"], list):
+        raise ValueError(f"boxes must be a list, which may be empty, not {json.dumps(boxes)}")
     if not 0 <= (action := values.number("action", line["action"], int)) < actions:
         raise ValueError(f"action must be a whole number from 0 to {actions - 1}, not {action!r}")
     if verdict not in ("good", "bad"):
@@ -41,10 +56,12 @@ def _entry(line: Any, folder: Path, settings: Settings, actions: int) -> Annotat
         with Image.open(folder / name) as image:
             size, picture = image.size, image.convert("L" if settings.channels == 1 else "RGB")
         frames.append(resized(picture, side))
-    salient = np.full((side, side), not line["boxes"])
-    for box in line["boxes"]:
-        if np.shape(box) != (4,) or not (box[0] < box[2] and box[1] < box[3]):
-            raise ValueError(f"a box must be [left, top, right, bottom], not {box}")
+    salient = np.full((side, side), not boxes)
+    for box in boxes:
+        if not _is_box(box):
+            raise ValueError(
+                f"a box must be four numbers, [left, top, right, bottom], not {json.dumps(box)}"
+            )
         corners = np.reshape(box, (2, 2)) * side / size
         (left, top), (right, bottom) = np.floor(corners[0]).clip(0), np.ceil(corners[1]).clip(0)
         salient[int(top) : int(bottom), int(left) : int(right)] = True

@@ -68,6 +68,7 @@ def centered(images: jax.Array, height: int, width: int) -> jax.Array:
         return images
     spare = np.subtract((height, width), images.shape[1:3]).tolist()
     sides = [(int(n / 2), n - int(n / 2), 0) for n in spare]
+    images = jnp.asarray(images)
     return jax.lax.pad(images, jnp.zeros((), images.dtype), [(0, 0, 0), *sides, (0, 0, 0)])
 
 

@@ -23,7 +23,7 @@ class Environment(dm_env.Environment):
     def step(self, action: Any) -> dm_env.TimeStep:
         if self._stepper is None or self._stepper.ended[0]:
             return self.reset()
-        obs, reward, terminated, truncated = self._stepper.step(np.asarray(action)[None])
+        obs, reward, terminated, truncated = self._stepper.step_one(action)
         if terminated[0]:
             return dm_env.termination(reward[0], obs[0])
         return (dm_env.truncation if truncated[0] else dm_env.transition)(reward[0], obs[0])

@@ -58,7 +58,7 @@ class Single(_Both, gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self.stepper.ended[0]:
             raise gymnasium.error.ResetNeeded("The episode has ended. Call reset.")
-        obs, reward, terminated, truncated = self.stepper.step(np.asarray(action)[None])
+        obs, reward, terminated, truncated = self.stepper.step_one(action)
         return obs[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
 
     def render(self) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxgap.core.errors import JaxgapError, unknown
 from jaxgap.core.policy import first_stack
@@ -76,7 +77,10 @@ class Stepper:
         """An episode that has ended ignores its action, and starts anew."""
         env, restart = self._view.env, self.ended
         if np.shape(actions) != (shape := (len(restart), env.action_size)):
-            raise JaxgapError(f"Each action has shape {shape[1:]}; got {np.shape(actions)[1:]}.")
+            raise JaxgapError(
+                f"The actions of {shape[0]} environments have shape {shape}, not "
+                f"{np.shape(actions)}."
+            )
         noise = _noise(env, self.keys, self.states.t)
         self.states, reward, _ = batched.step(env, self.states, np.float32(actions), noise)  # type: ignore[arg-type]
         if restart.any():
@@ -92,6 +96,12 @@ class Stepper:
         self.ended = terminated | truncated
         earned = np.where(restart | broken, 0.0, np.asarray(reward, np.float64))
         return Outcome(self.obs.copy(), earned, terminated, truncated)
+
+    def step_one(self, action: ArrayLike) -> Outcome:
+        """`step`, for a batch of one."""
+        if np.shape(action) != (shape := (self._view.env.action_size,)):
+            raise JaxgapError(f"An action has shape {shape}, not {np.shape(action)}.")
+        return self.step(np.asarray(action)[None])
 
     def _draw(self, count: int) -> np.ndarray:
         shape = raw_key(jax.random.key(0)).shape
