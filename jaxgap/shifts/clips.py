@@ -14,19 +14,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
 from jaxgap.core import files
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import static
 
-_VIDEOS = ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .gif .wmv .flv .ogv .3gp .mts"
-VIDEO_SUFFIXES = tuple(_VIDEOS.split())
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp", ".avif", ".tif", ".tiff")
+_VIDEOS = ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .gif .wmv .flv .ogv .3gp .mts .m2ts .ts"
+_IMAGES = ".png .apng .jpg .jpeg .jfif .bmp .webp .avif .tif .tiff"
+VIDEO_SUFFIXES, IMAGE_SUFFIXES = tuple(_VIDEOS.split()), tuple(_IMAGES.split())
 _UNREAD_SUFFIXES = (".heic", ".heif")  # Phones write these, and skipping them would shrink a set.
 MAX_PIXELS = 80_000_000
 MAX_CLIPS = 10_000
 MAX_BYTES = 8 * 2**30
+_DECODER = 2  # Names the cache's files. Raise it when any file would decode differently.
 
 
 class Clips(struct.PyTreeNode):
@@ -133,17 +134,44 @@ def sequences(folder: Path) -> dict[str, list[Path]]:
     return found
 
 
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow would clip deep greys to white, and round floats in [0, 1] to black.
+
+    Floats and 32-bit integers do not say what white is. It is the usual scale that fits, with room
+    for overshoot.
+    """
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.asarray(image)
+    if image.mode.startswith("I;16"):
+        return Image.fromarray((values >> 8).astype(np.uint8))
+    for white in (1, 255, 65535) if image.mode == "F" else (255, 65535):
+        if -white / 2 <= values.min() and values.max() <= 2 * white:
+            return Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
+    raise ValueError("its values are not on a scale from 0 to 1, 255 or 65535")
+
+
+def _pictures(path: Path) -> Iterator[np.ndarray]:
+    """A still image, or the frames of an animation or a stack."""
+    with warnings.catch_warnings(action="ignore"):
+        file = Image.open(path)
+    with file:
+        if file.width * file.height > MAX_PIXELS:
+            raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
+        # An APNG may begin with a poster. A camera's JPEG may end with previews and depth maps.
+        first, last = int(file.info.get("default_image", 0)), 1 if file.format == "MPO" else None
+        size = file.size
+        for frame in itertools.islice(ImageSequence.Iterator(file), first, last):
+            if frame.size == size:  # A TIFF's smaller pages are thumbnails.
+                with warnings.catch_warnings(action="ignore"):
+                    pixels = np.asarray(_eight_bit(ImageOps.exif_transpose(frame)).convert("RGB"))
+                yield pixels
+
+
 def _decoded(path: Path) -> Iterator[np.ndarray]:
     try:
         if path.suffix.lower() in IMAGE_SUFFIXES:
-            with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
-                if file.width * file.height > MAX_PIXELS:
-                    raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
-                image = ImageOps.exif_transpose(file)
-                if image.mode.startswith("I;16"):  # Pillow would clip these to white.
-                    image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-                pixels = np.asarray(image.convert("RGB"))
-            yield pixels
+            yield from _pictures(path)
             return
         with av.open(str(path.resolve())) as container:
             frames = container.decode(video=0)
@@ -156,6 +184,7 @@ def _decoded(path: Path) -> Iterator[np.ndarray]:
         OSError,
         ValueError,
         IndexError,
+        SyntaxError,  # Pillow's, for a damaged frame of a PNG.
         StopIteration,
         Image.DecompressionBombError,
     ) as error:
@@ -166,6 +195,30 @@ def read(paths: Sequence[Path], size: int, limit: int, smooth: bool = False) -> 
     """The first `limit` frames of the files, resized as DMC-GB does, or with antialiasing."""
     frames = itertools.islice(itertools.chain.from_iterable(map(_decoded, paths)), limit)
     return np.stack([(_antialiased if smooth else resize)(frame, size) for frame in frames])
+
+
+def _expect_room(frames: int, size: int, clips: int) -> None:
+    if (needed := frames * size * size * 3) > MAX_BYTES:
+        raise JaxgapError(
+            f"These {clips:,} clips can take {needed / 2**30:.0f} GiB once decoded; the limit is "
+            f"{MAX_BYTES // 2**30} GiB. Use fewer clips or a smaller image_size."
+        )
+
+
+def _cached(frames_at: Path, lengths_at: Path) -> tuple[np.ndarray, np.ndarray]:
+    return np.asarray(np.load(frames_at, mmap_mode="r")), np.load(lengths_at)
+
+
+def _decode_all(
+    sources: Mapping[str, Sequence[Path]], size: int, limit: int, smooth: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The frames end to end, and each clip's length."""
+    clips, total = [], 0
+    for own in sources.values():
+        clips.append(read(own, size, limit, smooth))
+        total += len(clips[-1])
+        _expect_room(total, size, len(sources))  # An image may turn out to be an animation.
+    return np.concatenate(clips), np.array([len(clip) for clip in clips], np.int32)
 
 
 def load(
@@ -179,34 +232,27 @@ def load(
         limit if video else min(len(paths), limit)
         for video, paths in zip(videos, sources.values(), strict=True)
     )
-    if most * size * size * 3 > MAX_BYTES:
-        raise JaxgapError(
-            f"These {len(sources):,} clips can take {most * size * size * 3 / 2**30:.0f} GiB once "
-            f"decoded; the limit is {MAX_BYTES // 2**30} GiB. Use fewer clips or a smaller "
-            "image_size."
-        )
+    _expect_room(most, size, len(sources))
     paths = tuple(str(path.resolve()) for own in sources.values() for path in own)
     digest = hashlib.sha256(
-        repr((size, limit, smooth, [len(own) for own in sources.values()])).encode()
+        repr((_DECODER, size, limit, smooth, [len(own) for own in sources.values()])).encode()
     )
     for path in paths:
         if not os.path.isfile(path):
             raise JaxgapError(f"A link leads to {path}, which is no file. Mend or remove the link.")
         with open(path, "rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
-    frames_at, lengths_at = (
+    cache = [
         files.cache_folder() / "clips" / f"{digest.hexdigest()[:24]}-{part}.npy"
         for part in ("frames", "lengths")
-    )
-    if not (frames_at.is_file() and lengths_at.is_file()):
-        clips = [read(own, size, limit, smooth) for own in sources.values()]
-        for target, array in (
-            (frames_at, np.concatenate(clips)),
-            (lengths_at, np.array([len(c) for c in clips], np.int32)),
-        ):
+    ]
+    try:
+        frames, lengths = _cached(*cache)
+    except (OSError, ValueError, EOFError):  # It is missing or cut short.
+        for target, array in zip(cache, _decode_all(sources, size, limit, smooth), strict=True):
             with files.replacing(target) as out:
                 np.save(out, array)
-    frames, lengths = np.asarray(np.load(frames_at, mmap_mode="r")), np.load(lengths_at)
+        frames, lengths = _cached(*cache)
     return Clips(
         frames,
         jnp.asarray(np.cumsum(lengths) - lengths),
