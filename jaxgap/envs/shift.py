@@ -55,6 +55,15 @@ class Shift(struct.PyTreeNode, kw_only=True):
         """Names a draw for `episodes.csv`."""
         return ""
 
+    def assets_in(self, episodes: int) -> str:
+        """`assets`, and how much of the set an evaluation of so many episodes plays, if not all."""
+        return self.assets
+
+    @property
+    def keys_scenery(self) -> bool:
+        """Whether `pixels` looks for colours that `appearance` paints, so none may come between."""
+        return False
+
     def model(self, draw: Any, fields: Fields, world: World) -> Fields:
         """The model fields under which a transition runs."""
         return fields
@@ -101,6 +110,10 @@ class _Wrapped(Shift):
     def files(self) -> tuple[str, ...]:
         return self.inner.files
 
+    @property
+    def keys_scenery(self) -> bool:
+        return self.inner.keys_scenery
+
     def sample(self, key: jax.Array) -> Any:
         return self.inner.sample(key)
 
@@ -127,6 +140,9 @@ class Delayed(_Wrapped):
 
     def in_turn(self, draw: Any, episode: jax.Array) -> Any:
         return self.inner.in_turn(draw, episode)
+
+    def assets_in(self, episodes: int) -> str:
+        return self.inner.assets_in(episodes)
 
     def hook(self, name: str, draw: Any, value: Any, *context: Any) -> Any:
         if not self.overrides(name):
@@ -220,6 +236,9 @@ class Shifts(struct.PyTreeNode):
     def assets(self) -> str:
         return " + ".join(part.assets for part in self.parts if part.assets)
 
+    def assets_in(self, episodes: int) -> str:
+        return " + ".join(part.assets_in(episodes) for part in self.parts if part.assets)
+
     def overrides(self, hook: str) -> bool:
         return any(part.overrides(hook) for part in self.parts)
 
@@ -245,8 +264,13 @@ class Shifts(struct.PyTreeNode):
         )
 
     def apply(self, hook: str, noise: ShiftNoise, value: Any, *context: Any) -> Any:
-        """Passes `value` through the named hook of each part."""
-        for part, draw in zip(self.parts, self.draws(noise), strict=True):
+        """Passes `value` through the named hook of each part.
+
+        Wherever it stands, a part that keys the scenery paints last, and replaces pixels first.
+        """
+        turn = {"appearance": 1, "pixels": -1}.get(hook, 0)
+        drawn = zip(self.parts, self.draws(noise), strict=True)
+        for part, draw in sorted(drawn, key=lambda own: turn * own[0].keys_scenery):
             value = part.hook(hook, draw, value, *context)
         return value
 
@@ -255,16 +279,36 @@ def clean(request: Request) -> None:
     request.expect_no_argument()
 
 
+def _has_folder(text: str) -> bool:
+    return text.strip().lower().startswith("video:") or text.count(":") > 1
+
+
 def _split(name: str) -> list[str]:
     """Splits `a+b`. After a folder, a `+` that no shift's name follows is part of the folder."""
     parts: list[str] = []
     for text in name.split("+"):
-        in_folder = parts and (parts[-1].lower().startswith("video:") or parts[-1].count(":") > 1)
-        if in_folder and not registry.has("shift", re.split("[:#@]", text)[0]):
+        in_folder = parts and _has_folder(parts[-1])
+        names_shift = registry.has("shift", re.split("[:#@]", text)[0])
+        # A shift with a folder of its own may end in a slash, and no other.
+        if in_folder and (not names_shift or text.endswith("/") and not _has_folder(text)):
             parts[-1] += f"+{text}"
         else:
             parts.append(text)
     return [part.strip() for part in parts]
+
+
+def _expect_one_folder(request: Request, rest: str) -> None:
+    """Refuses `video:take#2` if `take#2` is a folder. `rest` is the text after the argument."""
+    argument = request.argument or ""
+    folder = argument if request.name == "video" else argument.partition(":")[2]
+    for mark in re.finditer(r"(?<=.)(?:[#@+]|$)", rest) if folder else ():
+        own = rest[: mark.start()]
+        if os.path.isdir(os.path.expanduser(folder + own)):
+            typed = f"{request.name}:{argument}"
+            raise JaxgapError(
+                f"{typed}{own} is ambiguous, since {folder}{own} is a folder. Write {typed}{own}/ "
+                f"for that one, or {typed}/{own} for the folder {folder}."
+            )
 
 
 def sets_of(name: str) -> set[str]:
@@ -282,10 +326,12 @@ def build(
     folder = folder or os.environ.get("JAXGAP_ASSETS")
     assets = Path(folder).expanduser() if folder else None
     parts, names = [], []
-    for text in _split(name):
+    for index, text in enumerate(texts := _split(name)):
         typed, argument, contexts, onset = _NAME.fullmatch(text).groups()  # type: ignore[union-attr]
         entry = registry.find("shift", typed)
         request = Request(entry.name, argument and argument.strip(), task, world, steps, assets)
+        marks = "".join(mark + value for mark, value in (("#", contexts), ("@", onset)) if value)
+        _expect_one_folder(request, "+".join([marks, *texts[index + 1 :]]))
         if isinstance(part := entry.load(), Shift):
             request.expect_no_argument()
         elif (part := part(request)) is None:
@@ -313,6 +359,5 @@ def build(
                 )
             part = Delayed(part, onset=int(onset), assets=part.assets)
         parts.append(part)
-        marks = zip(":#@", (request.argument, contexts, onset), strict=True)
-        names.append(entry.name + "".join(mark + value for mark, value in marks if value))
+        names.append(entry.name + (f":{request.argument}" if request.argument else "") + marks)
     return Shifts(tuple(parts), names=tuple(names))

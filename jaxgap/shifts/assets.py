@@ -1,10 +1,11 @@
-"""Where DMC-GB's own files are."""
+"""Where DMC-GB's own files are, and whether they are what their names say."""
 
 from pathlib import Path
 
 from jaxgap.core import files
 from jaxgap.core.errors import JaxgapError
 from jaxgap.envs.shift import Request
+from jaxgap.shifts import download
 
 _SOURCE = "https://github.com/nicklashansen/dmcontrol-generalization-benchmark"
 
@@ -26,7 +27,16 @@ def official(request: Request, name: str) -> Path:
     )
 
 
+def expect_official(path: Path, name: str) -> None:
+    """Refuses a file whose content is not that of `name` in DMC-GB's data folder."""
+    if not path.is_file() or download.git_id(path) != download.manifest()[name]:
+        raise JaxgapError(
+            f"{path} is not DMC-GB's {name}: its content differs. Get the real one with jaxgap "
+            "assets. For clips of your own, use video:DIR."
+        )
+
+
 def label(name: str, found: int, whole: int, unit: str) -> str:
     if found == whole:
         return f"DMC-GB {name}: {whole} {unit}"
-    return f"DMC-GB {name}, {'partial' if found < whole else 'altered'}: {found} of {whole} {unit}"
+    return f"DMC-GB {name}, partial: {found} of {whole} {unit}"

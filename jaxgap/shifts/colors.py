@@ -5,7 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgap.core import pickles
-from jaxgap.core.errors import JaxgapError
 from jaxgap.envs.shift import Request, Shift
 from jaxgap.render import Appearance
 from jaxgap.shifts import assets
@@ -39,14 +38,9 @@ class Colors(Shift):
 def _official(request: Request) -> Colors:
     request.expect_scenery(("grid", "skybox"), ("self",))
     request.expect_no_argument()
-    path = assets.official(request, f"{request.name}.pt")
-    entries = pickles.load(path)
-    try:
-        palettes = np.array([[entry[key] for key in _KEYS] for entry in entries], np.float32)
-    except (KeyError, TypeError, ValueError, IndexError):
-        palettes = np.empty(0, np.float32)
-    if palettes.shape[1:] != (4, 3):
-        raise JaxgapError(f"{path} is not one of DMC-GB's colour files. Get an intact copy.")
+    path = assets.official(request, name := f"{request.name}.pt")
+    assets.expect_official(path, name)
+    palettes = np.array([[entry[key] for key in _KEYS] for entry in pickles.load(path)], np.float32)
     label = assets.label(request.name, len(palettes), _PALETTES, "palettes")
     return Colors(jnp.asarray(palettes), assets=label)
 

@@ -45,6 +45,13 @@ class Video(Shift):
     def describe(self, draw: jax.Array) -> str:
         return self.source.names[int(draw)]
 
+    def assets_in(self, episodes: int) -> str:
+        return self.assets + f", {episodes} played" * (episodes < len(self.source.names))
+
+    @property
+    def keys_scenery(self) -> bool:
+        return True
+
     @property
     def files(self) -> tuple[str, ...]:
         return self.source.paths if isinstance(self.source, clips.Clips) else ()
@@ -72,6 +79,8 @@ def _official(request: Request, whole: int, textures: tuple[str, ...]) -> Video:
         raise JaxgapError(
             f"{folder} holds none of video0.mp4 to video{whole - 1}.mp4. Restore them."
         )
+    for path in paths:
+        assets.expect_official(path, f"{request.name}/{path.name}")
     label = assets.label(request.name, len(paths), whole, "clips")
     return Video(
         clips.load(clips.one_each(folder, paths), size, request.steps + 1),
