@@ -34,6 +34,29 @@ class Convention:
         return obs.transpose(2, 0, 1) if self.layout == "chw" else obs
 
 
+def _expect_numbers(result: object, source: str) -> None:
+    """Refuses what is neither an array nor a list of numbers, such as `(action, state)`."""
+    if result is None:
+        raise JaxgapError(f"The {source} returned None. Make it return an array of numbers.")
+    if _shape(result) is None:
+        kind = type(result).__name__
+        if isinstance(result, tuple | list):
+            kind += f" of {', '.join(type(part).__name__ for part in result)}"
+        raise JaxgapError(
+            f"The {source} returned a {kind}, not an array of numbers. Pick the array from it, as "
+            "in lambda obs: model.predict(obs)[0]."
+        )
+
+
+def _shape(value: object) -> tuple[int, ...] | None:
+    """That of an array, a number or nested lists of them; None for anything else."""
+    if isinstance(value, tuple | list):
+        shapes = set(map(_shape, value))
+        inner = shapes.pop() if len(shapes) == 1 else None
+        return None if inner is None else (len(value), *inner)
+    return () if isinstance(value, int | float) else getattr(value, "shape", None)
+
+
 class JaxPolicy(Policy):
     params: Any
     fn: Callable[..., jax.Array] = struct.field(pytree_node=False)
@@ -56,7 +79,9 @@ class JaxPolicy(Policy):
         return carry, self.head(self.features(obs) if self.encoder else self.convention(obs))
 
     def _call(self, fn: Callable[..., jax.Array], x: jax.Array) -> jax.Array:
-        return jnp.asarray(fn(x) if self.params is None else fn(self.params, x))
+        result = fn(x) if self.params is None else fn(self.params, x)
+        _expect_numbers(result, "policy" if fn is self.fn else "encoder")
+        return jnp.asarray(result)
 
 
 class PythonPolicy(Policy):
@@ -81,6 +106,7 @@ class PythonPolicy(Policy):
             if self.reset and not np.asarray(begun):
                 self.reset()
             action = self.fn(np.ascontiguousarray(self.convention(np.array(obs))))
+            _expect_numbers(action, "policy")
             action = np.asarray(
                 action.detach().cpu() if hasattr(action, "detach") else action, np.float32
             ).ravel()

@@ -115,7 +115,11 @@ class Env(struct.PyTreeNode):
     def step(
         self, state: State, action: ArrayLike, noise: StepNoise | None = None
     ) -> tuple[State, jax.Array]:
-        """T(s, a, ξ_t) and r(s, a), summed over the action repeat. Actions are clipped to ±1."""
+        """T(s, a, ξ_t) and r(s, a), summed over the action repeat.
+
+        MuJoCo's tasks clip actions to ±1. A step whose action, state or reward is not a number
+        ends the episode, with a reward of NaN.
+        """
         return self.step_with_inputs(state, action, noise)[:2]
 
     def step_with_inputs(
@@ -134,13 +138,14 @@ class Env(struct.PyTreeNode):
         rewards = jax.vmap(
             lambda row: self.shift.apply("reward", state.shift, self.world.reward(row))
         )(inputs)
-        broken = ~(jnp.isfinite(qpos).all() & jnp.isfinite(qvel).all())
-        t, ended = state.t + 1, broken
+        t, ended = state.t + 1, jnp.zeros((), bool)
         if self.world.terminates:  # Frames of the repeat that follow the end earn nothing.
             ends = jax.vmap(self.world.ends)(inputs)
-            rewards, ended = jnp.where(jnp.cumsum(ends) > ends, 0.0, rewards), broken | ends.any()
+            rewards, ended = jnp.where(jnp.cumsum(ends) > ends, 0.0, rewards), ends.any()
+        numbers = jnp.concatenate([qpos, qvel, rewards])
+        broken = ~jnp.isfinite(numbers).all() | jnp.isnan(action).any()
         moved = state.replace(
-            qpos=qpos, qvel=qvel, t=t, terminated=ended, truncated=t >= self.episode_steps
+            qpos=qpos, qvel=qvel, t=t, terminated=ended | broken, truncated=t >= self.episode_steps
         )
         reward = jnp.where(broken, jnp.nan, sum(rewards))
         return jax.tree.map(

@@ -1,7 +1,7 @@
 """Returns, gaps, and deviations at the same state."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from jaxgap.envs import Env
 from jaxgap.measure import pairs, play
-from jaxgap.measure.findings import Findings, Results, Samples
+from jaxgap.measure.findings import FAULTS, Findings, Results, Samples
 from jaxgap.measure.pairs import Measurement, Pair, Setup
 
 _PARTED = 0.1  # The distance in qpos from which twins count as having parted.
+_ROUNDING = 1e-5  # How far past its limits an action may lie without a remark.
 
 
 class Returns:
@@ -21,7 +22,8 @@ class Returns:
 
     def __init__(self) -> None:
         self._samples, self._arrays = Samples(), dict[str, np.ndarray]()
-        self._worst, self._seen, self._broken = -np.inf, 0, 0
+        self._worst, self._seen, self._faults = -np.inf, 0, Counter[str]()
+        self._assets = ""
 
     def add(self, pair: Pair) -> None:
         n, weights = pair.count, pair.setup.weights
@@ -33,7 +35,8 @@ class Returns:
             self._samples.add("episode_steps", pair.test.live[:, :n].sum(0))
         self._samples.add_curve("reward", rewards)
         self._samples.add("draw", _describe_draws(pair))
-        self._broken += int(pair.test.broken[:n].sum())
+        self._faults.update({name: int(hit[:n].sum()) for name, hit in _faults(pair).items()})
+        self._assets = pair.test_env.shift.assets_in(pair.setup.episodes)
         worst = int(gaps.sum(0).argmax())
         images = pair.test.frames[0].dtype == np.uint8
         if images and pair.test is not pair.clean and gaps[:, worst].sum() > self._worst:
@@ -54,12 +57,22 @@ class Returns:
         for name, values in columns.items():
             findings.add_mean(name, values)
         findings.arrays |= self._arrays | self._samples.curves()
-        if self._broken:
-            findings.add("broken_episodes", self._broken, "measured", self._seen)
-            findings.notes.append(
-                f"{self._broken} of {self._seen} simulations ended in NaN, and earned nothing "
-                "after."
-            )
+        findings.assets = self._assets
+        for name, count in (+self._faults).items():
+            findings.add(name, count, "measured", self._seen)
+            findings.notes.append(FAULTS[name].format(count=count, episodes=self._seen))
+
+
+def _faults(pair: Pair) -> dict[str, np.ndarray]:
+    """Which episodes have each of `FAULTS`."""
+    run = pair.test
+    actions = np.where(run.live[..., None], run.actions, 0.0)
+    beyond = np.abs(actions - play.applied(pair.test_env, actions)) > _ROUNDING
+    return {
+        "broken_episodes": run.broken,
+        "nan_action_episodes": np.isnan(actions).any(axis=(0, 2)),
+        "clipped_episodes": beyond.any(axis=(0, 2)),
+    }
 
 
 def _describe_draws(pair: Pair) -> list[str]:
@@ -109,7 +122,8 @@ class Deviations:
                 ("representation_deviation", level): by_level[level]
                 for level in pair.setup.policy.levels
             }
-            found["policy_deviation", ""] = np.linalg.norm(plain.actions - shifted.actions, axis=-1)
+            own, other = (play.applied(pair.setup.env, run.actions) for run in (plain, shifted))
+            found["policy_deviation", ""] = np.linalg.norm(own - other, axis=-1)
             live = plain.live[:, : pair.count]
             for (metric, level), values in found.items():
                 values = np.where(live, values[:, : pair.count], 0.0)

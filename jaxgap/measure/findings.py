@@ -14,6 +14,16 @@ from jaxgap.measure.intervals import Interval, mean_interval
 from jaxgap.theory import Bound
 from jaxgap.theory.constants import TIERS, VACUOUS_RATIO
 
+# Metrics that count episodes in which something went wrong, and what every output then says.
+FAULTS = {
+    "broken_episodes": "{count} of {episodes} episodes ended in NaN, and earned nothing after.",
+    "nan_action_episodes": "The policy returned NaN in {count} of {episodes} episodes.",
+    "clipped_episodes": (
+        "The policy's actions left [-1, 1] in {count} of {episodes} episodes. The task clips them, "
+        "and the policy deviation is that of the clipped actions."
+    ),
+}
+
 
 class MissingRow(JaxgapError, LookupError):
     """No row matches."""

@@ -11,6 +11,7 @@ import numpy as np
 from jaxgap.core.policy import Policy, first_stack, push_frame
 from jaxgap.core.runtime import on_cpu, program, raw_key, stream
 from jaxgap.envs import AnyEnv, Env, Noise, State, batched
+from jaxgap.envs.mujoco_world import MujocoWorld
 from jaxgap.envs.state import StepNoise
 
 
@@ -47,20 +48,23 @@ class Trajectory(View):
       rewards: (steps, episodes); zero from the step at which a simulation broke.
       inputs: (steps, episodes, frames, inputs), what the reward read.
       after: the state vectors to which the actions led.
+      broken: (episodes,), whether a state, an action or a reward was not a number.
     """
 
     rewards: np.ndarray
     inputs: np.ndarray
     after: np.ndarray
-
-    @property
-    def broken(self) -> np.ndarray:
-        return broke(self.after)
+    broken: np.ndarray
 
 
-def broke(after: np.ndarray) -> np.ndarray:
+def broke(after: np.ndarray, rewards: np.ndarray) -> np.ndarray:
     """Which episodes ended in NaN."""
-    return ~np.isfinite(after).all(axis=(0, 2))
+    return ~(np.isfinite(after).all(axis=(0, 2)) & np.isfinite(rewards).all(axis=0))
+
+
+def applied(env: Env, actions: np.ndarray) -> np.ndarray:
+    """The actions as the world takes them. Only MuJoCo's actuators have limits."""
+    return np.clip(actions, -1, 1) if isinstance(env.world, MujocoWorld) else actions
 
 
 def stack_steps(t: int, count: int) -> list[int]:
@@ -154,8 +158,9 @@ def play(
     actions, rewards, inputs, *parts, ended = columns
     states, frames, levels = map(list, zip(*kept, strict=True)) if keep else ([], [], [])
     before, after = np.concatenate(parts[:2], axis=-1), np.concatenate(parts[2:], axis=-1)
+    earned, broken = np.nan_to_num(rewards), broke(after, rewards)
     return Trajectory(
-        states, frames, levels, actions, before, ended == 0, np.nan_to_num(rewards), inputs, after
+        states, frames, levels, actions, before, ended == 0, earned, inputs, after, broken
     )
 
 

@@ -47,7 +47,7 @@ class EpisodeBounds:
             "reward_spread": np.abs(earned - clean.rewards),
             "reward_forcing": np.abs(test.rewards - earned),
         }
-        broken = clean.broken | test.broken | play.broke(tried)
+        broken = clean.broken | test.broken | play.broke(tried, earned)
         anything = theory.paired_bound(np.full(setup.T + 1, setup.W), setup.gamma, setup.W)
         for e in range(pair.count):
             own = {name: values[:, e] for name, values in secants.items()}
@@ -141,7 +141,7 @@ class Growth:
 
 
 class Hybrid:
-    """Splits the discounted gap of the first episodes over time, exactly.
+    """Splits the gap of the first episodes over time, exactly, with and without the discount.
 
     H_h runs the test system before step h and the clean one from there on. Each term is the
     return lost by staying in the test system for one more stretch of steps.
@@ -152,35 +152,35 @@ class Hybrid:
         self._setup = setup
         self._edges = np.unique(edges.round().astype(int))
         self._wanted = episodes
-        self._terms = np.zeros((len(self._edges), 0))
+        self._terms = np.zeros((2, len(self._edges), 0))  # Discounted, then undiscounted.
 
     def add(self, pair: Pair) -> None:
-        if self._terms.shape[1] >= self._wanted:
+        if self._terms.shape[-1] >= self._wanted:
             return
-        setup, weights = self._setup, self._setup.weights
+        setup = self._setup
         remembers = play.has_memory(setup.policy)
-        returns = [weights @ pair.clean.rewards]
+        rewards = [pair.clean.rewards]
         for h in self._edges[:-1]:
             if h == 0 and not pair.test_env.shift.overrides("initial_state"):
-                returns.append(returns[0])
+                rewards.append(rewards[0])
                 continue
             # The policy watches the test states clean from far enough back to refill its stack.
             start = 0 if remembers else max(h - setup.policy.frame_stack + 1, 0)
             run = play.play(
                 setup.env, setup.policy, pair.noise, pair.test.states[: h + 1], False, start
             )
-            returns.append(
-                weights @ np.concatenate([pair.test.rewards[:h], run.rewards[h - start :]])
-            )
-        returns.append(weights @ pair.test.rewards)
-        self._terms = np.hstack([self._terms, -np.diff(returns, axis=0)[:, : pair.count]])
+            rewards.append(np.concatenate([pair.test.rewards[:h], run.rewards[h - start :]]))
+        lost = -np.diff([*rewards, pair.test.rewards], axis=0)[..., : pair.count]
+        self._terms = np.concatenate([self._terms, [setup.weights @ lost, lost.sum(1)]], axis=-1)
 
     def finish(self, findings: Findings) -> None:
         stretches = [
             f"steps_{a}_to_{b - 1}" for a, b in zip(self._edges, self._edges[1:], strict=False)
         ]
-        for name, terms in zip(["init", *stretches], self._terms, strict=True):
-            findings.add_mean(f"hybrid_{name}", terms)
-        findings.add_mean("hybrid_sum", self._terms.sum(0))
-        findings.add_mean("hybrid_absolute_sum", np.abs(self._terms).sum(0))
-        findings.arrays |= {"hybrid_terms": self._terms, "hybrid_edges": self._edges}
+        for prefix, terms in zip(("hybrid", "hybrid_undiscounted"), self._terms, strict=True):
+            for name, term in zip(["init", *stretches], terms, strict=True):
+                findings.add_mean(f"{prefix}_{name}", term)
+            findings.add_mean(f"{prefix}_sum", terms.sum(0))
+            findings.add_mean(f"{prefix}_absolute_sum", np.abs(terms).sum(0))
+            findings.arrays[f"{prefix}_terms"] = terms
+        findings.arrays["hybrid_edges"] = self._edges
