@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import jaxgap
+from jaxgap.report import tables
+from jaxgap.study.folder import Folder
 
 WEIGHTS = np.random.default_rng(0).normal(0, 0.05, (1, 9 * 24 * 24)).astype(np.float32)
 STATES = {"layout": "chw", "value_range": (-1, 1), "image_size": 24}
@@ -75,6 +77,45 @@ def test_a_wrong_action_size_is_named(env):
     for wrap in (jaxgap.python_policy, jaxgap.jax_policy):
         with pytest.raises(jaxgap.JaxgapError, match=r"3 numbers|\(3,\)"):
             jaxgap.evaluate(wrap(lambda obs: np.zeros(3)), env, [], 2)
+
+
+@pytest.mark.parametrize("wrap", [jaxgap.python_policy, jaxgap.jax_policy])
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        (None, "returned None"),
+        ([None], "returned a list of NoneType"),
+        ((np.zeros(1), None), "returned a tuple of ndarray, NoneType"),
+        ((np.zeros(1), np.zeros(4)), "returned a tuple of ndarray, ndarray"),
+        ({"action": np.zeros(1)}, "returned a dict"),
+    ],
+)
+def test_a_result_that_is_no_action_is_named(wrap, result, message):
+    with pytest.raises(jaxgap.JaxgapError, match=message):
+        jaxgap.evaluate(wrap(lambda obs: result), "linear-regulator", [], 2)
+
+
+def test_a_policy_without_its_tanh_deviates_by_the_actions_that_are_applied(env):
+    def measured(env, gain):
+        policy = jaxgap.jax_policy(lambda obs: gain * (2 + obs.mean()[None]), value_range=(0, 1))
+        return jaxgap.evaluate(policy, env, "offset:0.1", 2)["offset:0.1"]
+
+    wild, tame = measured(env, 30), measured(env, 0.1)
+    assert wild["policy_deviation"].value == wild["gap"].value == 0
+    assert wild["clipped_episodes"].value == 2 and "left [-1, 1] in 2 of 2" in wild.notes[0]
+    assert tame["policy_deviation"].value > 0.005 and not tame.notes
+    unlimited = measured("linear-regulator", 0.6)
+    assert unlimited["policy_deviation"].value == pytest.approx(0.06) and not unlimited.notes
+
+
+def test_a_policy_that_returns_nan_is_named_in_every_output(tmp_path):
+    policy = jaxgap.python_policy(lambda obs: [np.nan])
+    results = jaxgap.evaluate(policy, "linear-regulator", [], 2, out=tmp_path)
+    outputs = [repr(results), repr(tables.overview(Folder(tmp_path).cells()))]
+    for name in ("summary.md", "summary.tex", "summary.csv", "report.html"):
+        outputs.append((tmp_path / name).read_text())
+    assert all("The policy returned NaN in 2 of 2 episodes." in text for text in outputs)
+    assert "nan_action_episodes" in (tmp_path / "results.csv").read_text()
 
 
 def test_a_policy_is_loaded_from_a_script(tmp_path):

@@ -10,6 +10,7 @@ import jaxgap
 from jaxgap.measure import derivatives, play
 from jaxgap.measure.intervals import mean_interval
 from jaxgap.nets import certify
+from jaxgap.report import figures
 
 
 @pytest.fixture(scope="module")
@@ -168,6 +169,38 @@ def test_hybrid_terms_are_zero_before_a_shift_that_starts_midway(env, policy):
     terms = found.arrays["hybrid_terms"]
     assert not terms[:6].any() and terms[6].all()
     np.testing.assert_allclose(terms.sum(0), found.episodes["gap_discounted"], atol=1e-9)
+
+
+def test_a_steady_loss_is_drawn_as_level_bars():
+    results = jaxgap.bounds("linear-regulator", shifts="reward:-0.01", episodes=2, gamma=0.9)
+    found = results["reward:-0.01"]
+    terms = found.arrays["hybrid_undiscounted_terms"]
+    np.testing.assert_allclose(terms.sum(0), found.episodes["gap"], atol=1e-9)
+    heights = [bar.get_height() for bar in figures.hybrid(results).axes[0].patches]
+    np.testing.assert_allclose(heights, [0] + [10 * 0.01] * 10, atol=1e-5)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_reward_that_is_not_a_number_breaks_its_episode(value):
+    class Spoiled(jaxgap.Shift):
+        def reward(self, draw, reward):
+            return reward + value
+
+    results = jaxgap.bounds("linear-regulator", shifts=[Spoiled()], episodes=2)
+    found = results["Spoiled"]
+    assert found["broken_episodes"].value == 2 and found["return"].value == 0
+    assert "2 of 2 episodes ended in NaN" in found.notes[0]
+    assert found["bound_paired"].value == pytest.approx(found["return_range"].value)
+    assert not found.find("bound_theorem2") and not found.find("nan_action_episodes")
+    assert not results["clean"].find("broken_episodes")
+
+
+@pytest.mark.filterwarnings("error:Explicitly requested dtype")
+def test_a_policy_that_crops_takes_a_numpy_stack_without_a_warning():
+    agent = jaxgap.make_agent("soda", jaxgap.make("cartpole-balance", 29), "smoke")
+    policy = agent.policy(agent.init(jax.random.key(0)).params)
+    obs = np.random.default_rng(0).integers(0, 256, (29, 29, 9), np.uint8)
+    np.testing.assert_allclose(policy(obs), policy(jnp.asarray(obs)), atol=1e-5)
 
 
 def test_each_terms_size_is_measured_from_the_rollouts(env, policy):

@@ -27,20 +27,19 @@ def table(path):
 
 def test_statistics_match_hand_calculations():
     ours = [np.array([1.0, 5, 9, 100]), np.array([2.0, 3, 4, 6])]
-    theirs = [np.array([5.0, 0]), np.array([10.0, 20])]
-    assert seeds.interquartile_mean(ours) == (3 + 4 + 5 + 6) / 4
-    assert seeds.difference(ours, theirs) == ((28.75 - 2.5) + (3.75 - 15)) / 2
-    assert seeds.improvement(ours, theirs) == (6.5 / 8 + 0) / 2
+    theirs = [np.array([5.0, 0] * 2), np.array([10.0, 20] * 2)]
+    assert seeds.interquartile_mean(ours, [0, 0]).value == (3 + 4 + 5 + 6) / 4
+    means = (seeds.over_tasks(list(map(seeds.mean, scores))) for scores in (ours, theirs))
+    assert seeds.difference(*means).value == ((28.75 - 2.5) + (3.75 - 15)) / 2
+    assert seeds.improvement(ours, theirs).value == (6.5 / 8 + 0) / 2
 
 
 def test_the_bootstrap_resamples_seeds_within_tasks():
-    scattered = seeds.bootstrap(seeds.interquartile_mean, [np.array([24.0, 29, 910, 949, 950])])
+    scattered = seeds.interquartile_mean([np.array([24.0, 29, 910, 949, 950] * 2)], [0])
     assert scattered.hi - scattered.lo > 500
-    steady = seeds.bootstrap(seeds.interquartile_mean, [np.full(4, 100.0), np.full(4, 900.0)])
+    steady = seeds.interquartile_mean([np.full(6, 100.0), np.full(6, 900.0)], [100, 900])
     assert steady[:3] == (500, 500, 500)
-    assert np.isnan(
-        seeds.bootstrap(seeds.interquartile_mean, [np.array([3.0]), np.array([4.0])]).lo
-    )
+    assert np.isnan(seeds.interquartile_mean([np.array([3.0]), np.array([4.0])], [0, 0]).lo)
 
 
 def cell(agent, seed, score, task="walker-walk", variant="default", frames=2_000_000):
@@ -62,10 +61,10 @@ def cell(agent, seed, score, task="walker-walk", variant="default", frames=2_000
 
 def test_tables_show_every_seed_and_every_difference_from_the_published_protocol():
     cells = [cell("drq", i, 100.0 * i) for i in range(5)] + [
-        cell("soda", i, 350.0, frames=500_000) for i in range(2)
+        cell("soda", i, 350.0, frames=500_000) for i in range(3)
     ]
     drq, soda = summary.records(cells)
-    assert (drq["mean"], drq["std"], drq["published"]) == (
+    assert (drq["mean"].value, drq["std"], drq["published"]) == (
         200,
         pytest.approx(25_000**0.5),
         "682 ± 89",
@@ -77,13 +76,13 @@ def test_tables_show_every_seed_and_every_difference_from_the_published_protocol
         "budget",
         "overlays",
         "DMC-GB",
-        "2",
+        "3",
         "MuJoCo",
     ]
     over_tasks = summary.records(
         [*cells[:2], *(cell("drq", i, 450.0, "walker-run") for i in range(2))]
     )[-1]
-    assert (over_tasks["task"], over_tasks["mean"]) == ("all", 250)
+    assert (over_tasks["task"], over_tasks["mean"].value) == ("all", 250)
 
 
 def test_names_stay_text_in_markdown_and_latex():

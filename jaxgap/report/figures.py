@@ -1,5 +1,6 @@
 """Each figure of the report, as a function from results to a Matplotlib figure."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,10 +26,22 @@ def _having(results: Results, array: str) -> list[Findings]:
     return [found for found in results.values() if array in found.arrays]
 
 
+def _legend_entry(title: str) -> str:
+    """In full, since the names of two variants may differ anywhere."""
+    return "\n".join(map(plain, textwrap.wrap(title, 20, break_long_words=False)))
+
+
+def _run_title(cell: Cell) -> str:
+    """Without the policy's own variant, such as PAD's `adapted`, which shares the run."""
+    own = cell.record.get("policy_variant")
+    names = [name for name in cell.label.variant.split(", ") if name != own]
+    return cell.label._replace(variant=", ".join(names) or "default").title
+
+
 def learning_curves(cells: Sequence[Cell]) -> Figure | None:
     """The returns of training episodes."""
     runs = {
-        (c.label.task, c.label.agent, c.label.seed, str(c.record["identity"])): c
+        (c.label.task, _run_title(c), c.label.seed, str(c.record["identity"])): c
         for c in cells
         if c.metrics
     }
@@ -40,13 +53,11 @@ def learning_curves(cells: Sequence[Cell]) -> Figure | None:
         ]
     ):
         return None
-    tasks, agents = (
-        list(dict.fromkeys(getattr(cell.label, name) for cell in cells))
-        for name in ("task", "agent")
-    )
+    tasks = list(dict.fromkeys(cell.label.task for cell in cells))
+    titles = list(dict.fromkeys(map(_run_title, cells)))
     canvas, axes = panels(tasks)
     for cell in cells:
-        ax, color = axes[tasks.index(cell.label.task)], color_of(agents.index(cell.label.agent))
+        ax, title = axes[tasks.index(cell.label.task)], _run_title(cell)
         lines = [line for line in cell.metrics if line["kind"] == "episodes"]
         size = -(-len(lines) // _CURVE_POINTS)
         points = [
@@ -56,10 +67,10 @@ def learning_curves(cells: Sequence[Cell]) -> Figure | None:
         ax.plot(
             *zip(*points, strict=True),
             ".-",
-            color=color,
+            color=color_of(titles.index(title)),
             lw=1.2,
             ms=4,
-            label=plain(cell.label.agent),
+            label=_legend_entry(title),
         )
         ax.set(xlabel="frames", ylabel="return")
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -98,7 +109,7 @@ def shifted_curves(cells: Sequence[Cell]) -> Figure | None:
                     ".-",
                     color=color_of(titles.index(title)),
                     lw=1.2,
-                    label=plain(title),
+                    label=_legend_entry(title),
                 )
         ax.set(xlabel="frames", ylim=(min(ax.get_ylim()[0], 0), None))
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -210,13 +221,14 @@ def lemmas(results: Results) -> Figure | None:
 
 
 def hybrid(results: Results) -> Figure | None:
-    shifted = _having(results, "hybrid_terms")
+    shifted = _having(results, "hybrid_undiscounted_terms")
     if not shifted:
         return None
     canvas, axes = panels([found.shift for found in shifted])
     for ax, found in zip(axes, shifted, strict=True):
         edges = found.arrays["hybrid_edges"]
-        rows = [r for r in found.rows if r.metric.startswith(("hybrid_init", "hybrid_steps"))]
+        terms = "hybrid_undiscounted_init", "hybrid_undiscounted_steps"
+        rows = [row for row in found.rows if row.metric.startswith(terms)]
         widths = np.diff(edges, prepend=-edges[1])
         errors = np.nan_to_num([row.hi - row.value for row in rows])
         ax.bar(
@@ -230,7 +242,7 @@ def hybrid(results: Results) -> Figure | None:
         ax.axhline(0, color="black", lw=0.6)
         ax.set_xticks([-edges[1] / 2, *edges[2::2]], ["start", *edges[2::2]])
         ax.set_xlabel("agent step")
-    axes[0].set_ylabel("discounted return lost")
+    axes[0].set_ylabel("return lost")
     return canvas
 
 

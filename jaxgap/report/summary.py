@@ -1,5 +1,6 @@
 """Returns over seeds, beside a baseline and the published numbers, as Markdown, LaTeX and CSV."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,10 +11,16 @@ import numpy as np
 from jaxgap.core.errors import unknown
 from jaxgap.measure import seeds
 from jaxgap.measure.findings import figure, with_interval
+from jaxgap.measure.intervals import Interval
 from jaxgap.report import published, tables
 from jaxgap.report.cells import Cell
 
 _ALL_TASKS = {"return": "all", "human_normalized": "all, human-normalised"}
+_INTERVALS = ("mean", "iqm", "difference", "improvement")
+_FEW_RUNS = (
+    f"The IQM has an interval from {seeds.MIN_IQM_RUNS} runs, with at least {seeds.MIN_IQM_SEEDS} "
+    "on each task."
+)
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -28,7 +35,8 @@ _LATEX = {
 def records(cells: Sequence[Cell], baseline: str | None = None) -> list[dict[str, Any]]:
     """One row per task, agent and shift, and one over all tasks where there are several.
 
-    The baseline is an agent's name as the table gives it; by default `drq`, or else the first.
+    The baseline is an agent's name, with or without its variant; by default `drq`, or else the
+    first that learns.
     """
     groups = defaultdict(list)
     for row in tables.summaries(cells):
@@ -39,11 +47,10 @@ def records(cells: Sequence[Cell], baseline: str | None = None) -> list[dict[str
             scores[agent if len(alike) == 1 else f"{agent} [{index + 1}]", shift, assets][task] = (
                 row
             )
-    if not (agents := list(dict.fromkeys(agent for agent, _, _ in scores))):
+    agents = {key[0]: row.label.agent for key, own in scores.items() for row in own.values()}
+    if not agents:
         return []
-    if baseline is not None and baseline not in agents:
-        raise unknown("baseline", baseline, agents)
-    baseline = baseline or ("drq" if "drq" in agents else agents[0])
+    baseline = _baseline(agents, baseline)
     found = []
     for (agent, shift, assets), by_task in scores.items():
         for tasks in [[task] for task in by_task] + [list(by_task)] * (len(by_task) > 1):
@@ -63,6 +70,18 @@ def records(cells: Sequence[Cell], baseline: str | None = None) -> list[dict[str
     return found
 
 
+def _baseline(agents: dict[str, str], name: str | None) -> str:
+    """One of the table's titles. `agents` has the agent behind each."""
+    wanted = name or "drq"
+    if wanted in agents:
+        return wanted
+    if variants := [title for title, agent in agents.items() if agent == wanted]:
+        return variants[0]
+    if name:
+        raise unknown("baseline", name, agents)
+    return min(agents, key=lambda title: agents[title] == "random")
+
+
 def _metric(rows: Sequence[tables.Summary]) -> str:
     """Scores of several Atari games can be pooled only once they are normalised."""
     scaled = len(rows) > 1 and all(row.interval("human_normalized") for row in rows)
@@ -71,23 +90,32 @@ def _metric(rows: Sequence[tables.Summary]) -> str:
 
 def _returns(rows: Sequence[tables.Summary]) -> list[np.ndarray]:
     metric = _metric(rows)
-    return [np.array([findings[metric].value for findings in row.seeds.values()]) for row in rows]
+    return [row.values(metric) for row in rows]
+
+
+def _mean(rows: Sequence[tables.Summary]) -> Interval:
+    metric = _metric(rows)
+    return seeds.over_tasks([row.over_seeds(metric) for row in rows])
 
 
 def _statistics(
     rows: Sequence[tables.Summary], against: Sequence[tables.Summary]
 ) -> dict[str, Any]:
-    scores, first = _returns(rows), rows[0]
+    scores, mean, first = _returns(rows), _mean(rows), rows[0]
+    floors = [min(row.if_failed(_metric(rows))) for row in rows]
     found: dict[str, Any] = {
         "assets": first.assets,
-        "mean": np.mean([s.mean() for s in scores]),
+        "mean": mean,
         "std": np.nan,
         "seeds": "",
+        "iqm": seeds.interquartile_mean(scores, floors),
+        "difference": seeds.difference(mean, _mean(against)) if against else None,
+        "improvement": seeds.improvement(scores, _returns(against)) if against else None,
+        "published": "",
+        "source": "",
+        "differences": "",
+        "faults": tables.faults(rows),
     }
-    found["iqm"] = seeds.bootstrap(seeds.interquartile_mean, scores)
-    for name, statistic in (("difference", seeds.difference), ("improvement", seeds.improvement)):
-        found[name] = seeds.bootstrap(statistic, scores, _returns(against)) if against else None
-    found |= {"published": "", "source": "", "differences": ""}
     if len(rows) == 1:
         found["std"] = scores[0].std(ddof=1) if len(scores[0]) > 1 else np.nan
         found["seeds"] = "; ".join(
@@ -113,6 +141,7 @@ def text_table(found: Sequence[dict[str, Any]]) -> tuple[list[list[str]], list[s
             "Agent",
             "Shift",
             "Mean ± std",
+            "Mean [95%]",
             "IQM [95%]",
             f"Minus {baseline}",
             f"P(beats {baseline})",
@@ -127,19 +156,30 @@ def text_table(found: Sequence[dict[str, Any]]) -> tuple[list[list[str]], list[s
             row["published"] and f"{row['published']} ({notes.setdefault(note, len(notes) + 1)})"
         )
         shift = row["shift"] + (f" ({row['assets']})" if row["assets"] else "")
-        intervals = [with_interval(row[name]) for name in ("iqm", "difference", "improvement")]
+        intervals = [with_interval(row[name]) for name in _INTERVALS]
         table.append(
             [
                 row["task"],
                 row["agent"],
                 shift,
-                figure(row["mean"]) + spread,
+                figure(row["mean"].value) + spread,
                 *intervals,
                 row["seeds"],
                 known,
             ]
         )
     return table, [f"({number}) {note}" for note, number in notes.items()]
+
+
+def remarks(found: Sequence[dict[str, Any]]) -> list[str]:
+    """What went wrong in any episodes, and why any interval is missing."""
+    return list(dict.fromkeys(remark for row in found for remark in _remarks(row)))
+
+
+def _remarks(row: dict[str, Any]) -> list[str]:
+    if row["mean"].n < seeds.MIN_SEEDS or (row["difference"] and not row["improvement"]):
+        return [*row["faults"], tables.FEW_SEEDS]
+    return [*row["faults"], *[_FEW_RUNS] * math.isnan(row["iqm"].lo)]
 
 
 def as_markdown(found: Sequence[dict[str, Any]], warnings: Sequence[str] = ()) -> str:
@@ -150,7 +190,9 @@ def as_markdown(found: Sequence[dict[str, Any]], warnings: Sequence[str] = ()) -
     lines = [
         f"| {' | '.join(map(escaped, row))} |" for row in (heading, ["---"] * len(heading), *rows)
     ]
-    return "\n\n".join(["\n".join(lines), *map(escaped, [*warnings, *notes])]) + "\n"
+    return (
+        "\n\n".join(["\n".join(lines), *map(escaped, [*warnings, *remarks(found), *notes])]) + "\n"
+    )
 
 
 def as_latex(found: Sequence[dict[str, Any]], warnings: Sequence[str] = ()) -> str:
@@ -162,7 +204,7 @@ def as_latex(found: Sequence[dict[str, Any]], warnings: Sequence[str] = ()) -> s
     (heading, *rows), notes = text_table(found)
     lines = ["{}" + " & ".join(map(escaped, row)) + r" \\" for row in (heading, *rows)]
     body = [
-        r"\begin{tabular}{lllrrrrlr}",
+        r"\begin{tabular}{lllrrrrrlr}",
         r"\hline",
         lines[0],
         r"\hline",
@@ -170,15 +212,18 @@ def as_latex(found: Sequence[dict[str, Any]], warnings: Sequence[str] = ()) -> s
         r"\hline",
         r"\end{tabular}",
     ]
-    return "\n\n".join(["\n".join(body), *map(escaped, [*warnings, *notes])]) + "\n"
+    return (
+        "\n\n".join(["\n".join(body), *map(escaped, [*warnings, *remarks(found), *notes])]) + "\n"
+    )
 
 
 def as_csv(found: Sequence[dict[str, Any]]) -> str:
     flat = []
     for row in found:
-        flat.append(dict(row))
-        for name in ("iqm", "difference", "improvement"):
+        flat.append({name: value for name, value in row.items() if name != "faults"})
+        for name in ("iqm", "difference", "improvement", "mean"):
             flat[-1] |= zip(
                 (name, f"{name}_lo", f"{name}_hi"), row[name] or (np.nan,) * 3, strict=False
             )
+        flat[-1]["remarks"] = " ".join(_remarks(row))
     return tables.as_csv(list(flat[0]), flat) if flat else ""

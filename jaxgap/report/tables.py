@@ -7,12 +7,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jaxgap.core.table import Table
-from jaxgap.measure.findings import Findings, Row, with_interval
-from jaxgap.measure.intervals import Interval, mean_interval
+from jaxgap.measure import seeds as statistics
+from jaxgap.measure.findings import FAULTS, Findings, Row, with_interval
+from jaxgap.measure.intervals import Interval
 from jaxgap.report.cells import Cell, Label, over_seeds
 
 RESULT_COLUMNS = (*Label._fields, "shift", "assets", *Row._fields)
+FEW_SEEDS = (
+    f"Fewer than {statistics.MIN_SEEDS} seeds give no interval over seeds and no chance of beating "
+    "a baseline: they too often all succeed or all fail, and so hide how far runs differ."
+)
 
 
 def _field(value: Any) -> Any:
@@ -51,13 +58,18 @@ def episodes_csv(cells: Sequence[Cell]) -> str:
 
 
 class Summary(NamedTuple):
-    """One agent under one shift. Intervals are over seeds, or over one seed's episodes."""
+    """One agent under one shift. Every output takes its intervals from here.
+
+    Attributes:
+      floor: the return of a seed that fails.
+    """
 
     label: Label
     shift: str
     assets: str
     seeds: dict[int, Findings]
     record: dict[str, Any]
+    floor: float
 
     @property
     def basis(self) -> str:
@@ -65,30 +77,75 @@ class Summary(NamedTuple):
         first, *others = self.seeds.values()
         return f"{len(self.seeds)} seeds" if others else f"{first['return'].n} episodes"
 
+    @property
+    def faults(self) -> list[str]:
+        """A sentence for each way in which some of the episodes went wrong."""
+        episodes = sum(findings["return"].n for findings in self.seeds.values())
+        return [
+            sentence.format(count=round(sum(row.value for row in rows)), episodes=episodes)
+            for metric, sentence in FAULTS.items()
+            if (rows := [row for found in self.seeds.values() if (row := found.find(metric))])
+        ]
+
     def interval(self, metric: str, **where: str) -> Interval | None:
+        """Over seeds, or over the episodes of a single one."""
         rows = [row for findings in self.seeds.values() if (row := findings.find(metric, **where))]
         if len(rows) < len(self.seeds):
             return None
         if len(rows) == 1:
             return Interval(rows[0].value, rows[0].lo, rows[0].hi, rows[0].n)
-        return mean_interval([row.value for row in rows])
+        return self.over_seeds(metric, **where)
+
+    def over_seeds(self, metric: str, **where: str) -> Interval:
+        return statistics.mean(self.values(metric, **where), self.if_failed(metric))
+
+    def values(self, metric: str, **where: str) -> np.ndarray:
+        """One for each seed."""
+        return np.array([findings.get(metric, **where).value for findings in self.seeds.values()])
+
+    def if_failed(self, metric: str) -> list[float]:
+        """A seed that fails altogether has no gap. One that fails under the shift loses all."""
+        if metric == "gap":
+            return [0.0, (self.values("return") + self.values("gap")).mean() - self.floor]
+        return [self.floor if metric in ("return", "return_dm_control") else 0.0]
+
+
+def _floors(cells: Sequence[Cell]) -> dict[str, float]:
+    """Zero for each task, or the least return of any policy on it, if that is negative."""
+    floors: dict[str, float] = defaultdict(float)
+    for cell in cells:
+        returns = (findings["return"].value for findings in cell.results.values())
+        floors[cell.label.task] = min(floors[cell.label.task], *returns)
+    return floors
 
 
 def summaries(cells: Sequence[Cell]) -> list[Summary]:
-    rows = []
+    rows, floors = [], _floors(cells)
     for group in over_seeds(cells):
         by_shift: dict[tuple[str, str], dict[int, Findings]] = defaultdict(dict)
         for cell in group:
             for findings in cell.results.values():
                 by_shift[findings.shift, findings.assets][cell.label.seed] = findings
+        label, record = group[0].label, group[0].record
         rows += [
-            Summary(group[0].label, *key, seeds, group[0].record) for key, seeds in by_shift.items()
+            Summary(label, *key, seeds, record, floors[label.task])
+            for key, seeds in by_shift.items()
         ]
     return rows
 
 
+def faults(rows: Sequence[Summary]) -> list[str]:
+    """Each row's faults, with its name."""
+    return [
+        f"{row.label.title} on {row.label.task}, {row.shift}: {sentence}"
+        for row in rows
+        for sentence in row.faults
+    ]
+
+
 def overview(cells: Sequence[Cell], notes: Sequence[str] = ()) -> Table:
     """Each agent's latest returns and gaps."""
+    latest = summaries([cell for cell in cells if cell.is_latest])
     rows = [
         (
             row.label.task,
@@ -100,8 +157,9 @@ def overview(cells: Sequence[Cell], notes: Sequence[str] = ()) -> Table:
             row.basis,
             row.assets,
         )
-        for row in summaries([cell for cell in cells if cell.is_latest])
+        for row in latest
         if row.label.agent != "random" or row.shift == "clean"
     ]
     heading = "task", "agent", "shift", "return [95%]", "gap [95%]", "policy deviation", "over"
-    return Table((*heading, "assets"), rows, notes)
+    few = any(1 < len(row.seeds) < statistics.MIN_SEEDS for row in latest)
+    return Table((*heading, "assets"), rows, [*notes, *faults(latest), *[FEW_SEEDS] * few])
