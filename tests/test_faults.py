@@ -9,7 +9,8 @@ from commands import PLUGIN, SMALL, finish, flags, outcome, start, until
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import jaxgap
-from jaxgap.core import signals
+from jaxgap.core import files, signals
+from jaxgap.study.folder import Folder
 from jaxgap.training import log
 
 OWN = {"frames": 480, "eval_every_steps": 60, "eval_episodes": 2, "stages": 2}
@@ -126,3 +127,15 @@ def test_checkpoints_that_are_all_truncated_are_named_and_left_alone(tmp_path, c
     with pytest.raises(jaxgap.JaxgapError, match="cannot be resumed: checkpoint .* is damaged"):
         train(tmp_path, frames=2000)
     assert (outcome(tmp_path), sorted(tmp_path.glob("*/*"))) == before
+
+
+def test_only_jaxgaps_own_half_written_files_are_swept(tmp_path):
+    foreign = [".dl/.movie.partial", ".dl/.movie.0123abcd.partial", ".movie.mp4.partial"]
+    (tmp_path / ".dl").mkdir()
+    for name in foreign:
+        (tmp_path / name).write_text("mine")
+    Folder(tmp_path).check("run", {})
+    with pytest.raises(FileNotFoundError), files.replacing(tmp_path / "replay" / "chunk.npz"):
+        Folder(tmp_path).sweep()
+    assert [(tmp_path / name).read_text() for name in foreign] == ["mine"] * 3
+    assert not list((tmp_path / "replay").iterdir())

@@ -1,6 +1,8 @@
 """Test sets: DMC-GB's files and keying, users' clips, and graded shifts."""
 
+import dataclasses
 import pickle
+from pathlib import Path
 
 import av
 import chex
@@ -11,8 +13,10 @@ from PIL import Image
 
 import jaxgap
 from experiments import fidelity, peer
-from jaxgap.shifts import clips
+from jaxgap.core import pickles
+from jaxgap.shifts import clips, download
 from jaxgap.shifts.videos import chroma_key
+from jaxgap.study.folder import Folder
 
 
 @pytest.fixture(scope="module")
@@ -129,9 +133,83 @@ def test_a_pickle_cannot_run_anything(env, tmp_path):
             return open, (str(tmp_path / "ran"), "w")
 
     (tmp_path / "color_hard.pt").write_bytes(pickle.dumps(Touch()))
-    with pytest.raises(jaxgap.JaxgapError, match="allow-list"):
+    with pytest.raises(jaxgap.JaxgapError, match="is not DMC-GB's color_hard.pt"):
         env.with_shift("color_hard", tmp_path)
+    with pytest.raises(jaxgap.JaxgapError, match="allow-list"):
+        pickles.load(tmp_path / "color_hard.pt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_only_dmcgbs_content_carries_its_name(env, tmp_path, monkeypatch):
+    (tmp_path / "video_easy").mkdir()
+    first, second = (tmp_path / "video_easy" / f"video{number}.mp4" for number in range(2))
+    write_clip(first, [40])
+    with pytest.raises(jaxgap.JaxgapError, match="is not DMC-GB's video_easy/video0.mp4"):
+        env.with_shift("video_easy", tmp_path)
+    ids = download.manifest() | {"video_easy/video0.mp4": download.git_id(first)}
+    monkeypatch.setattr(download, "manifest", lambda: ids)
+    label = env.with_shift("video_easy", tmp_path).shift.assets
+    assert label == "DMC-GB video_easy, partial: 1 of 10 clips"
+    second.write_bytes(first.read_bytes())
+    with pytest.raises(jaxgap.JaxgapError, match="is not DMC-GB's video_easy/video1.mp4"):
+        env.with_shift("video_easy", tmp_path)
+
+
+def test_one_official_colour_file_cannot_stand_for_the_other(env, assets, tmp_path):
+    for name in ("color_easy.pt", "color_hard.pt"):
+        (tmp_path / name).write_bytes((assets / "color_easy.pt").read_bytes())
+    assert env.with_shift("color_easy", tmp_path).shift.assets == "DMC-GB color_easy: 100 palettes"
+    with pytest.raises(jaxgap.JaxgapError, match="is not DMC-GB's color_hard.pt"):
+        env.with_shift("color_hard", tmp_path)
+
+
+@pytest.mark.parametrize("onset", ["", "@0"])
+@pytest.mark.parametrize("other", ["synth_color_hard", "offset:-0.5"])
+def test_a_clip_covers_the_same_pixels_in_either_order(env, tmp_path, other, onset):
+    Image.new("RGB", (4, 4), (255, 0, 255)).save(tmp_path / "magenta.png")
+    video, state = f"video:{tmp_path}{onset}", start(env)
+    alone, first, last = (
+        np.asarray(env.with_shift(name).render(state))
+        for name in (video, f"{video}+{other}", f"{other}+{video}")
+    )
+    np.testing.assert_array_equal(first, last)
+    covered = [((frame[..., 2] > 120) & (frame[..., 1] == 0)).mean() for frame in (alone, first)]
+    assert covered[0] > 0.8 and covered[1] == pytest.approx(covered[0], abs=0.02)
+
+
+@pytest.mark.parametrize("ending", ["#2", "@2", "#2@3", "+light:1"])
+def test_a_folder_whose_name_reads_as_more_is_never_mistaken_for_another(env, tmp_path, ending):
+    for name in ("take", f"take{ending}"):
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (4, 4)).save(tmp_path / name / f"{name}.png")
+    for shift in ("video", "distracting_cs:0.1"):
+        with pytest.raises(jaxgap.JaxgapError, match="is ambiguous"):
+            env.with_shift(f"{shift}:{tmp_path}/take{ending}")
+
+    def read(text):
+        (file,) = env.with_shift(f"video:{tmp_path}/{text}").shift.parts[0].files
+        return Path(file).stem
+
+    assert read(f"take/{ending}") == "take"
+    assert read(f"take{ending}/") == f"take{ending}"
+
+
+def test_a_label_says_how_many_clips_were_played(tmp_path):
+    blind = jaxgap.jax_policy(lambda obs: np.zeros(1), observes="state", frame_stack=1)
+    env = jaxgap.make("cartpole-balance", 24, episode_frames=16)
+    shifts = ["synth_video_hard", "synth_video_easy", "synth_color_hard+synth_video_hard@1"]
+    results = jaxgap.evaluate(blind, env, shifts, 10)
+    assert [results[shift].assets for shift in shifts] == [
+        "synthetic: 100 clips, 10 played",
+        "synthetic: 10 clips",
+        "synthetic: 100 palettes + synthetic: 100 clips, 10 played",
+    ]
+    assert len(set(results["synth_video_hard"].episodes["draw"])) == 10
+    for shift in shifts:
+        found, folder = results[shift], Folder(tmp_path)
+        for stored in (found.assets, env.with_shift(shift).shift.assets):
+            folder.save_findings("stored", dataclasses.replace(found, assets=stored))
+            assert folder.load_findings("stored").assets == found.assets
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -21,6 +22,18 @@ from jaxgap.training import log
 RECORD = "jaxgap.json"
 DEFAULT = "default"
 _LOCK, _TURNS = ".lock", ".turns"
+_HALF_WRITTEN = f".*.{'[0-9a-f]' * 8}{files.PARTIAL}"  # As `files.replacing` names them.
+_WHOLE_VIDEO_SET = re.compile(r"(?:synthetic|own files|DMC-GB [^:]+): (\d+)(?: of \d+)? clips(?!,)")
+
+
+def _with_clips_played(found: Findings) -> str:
+    """The label of stored findings, which may give only the size of a video set."""
+
+    def amended(size: re.Match[str]) -> str:
+        episodes = found["return"].n
+        return size[0] + f", {episodes} played" * (episodes < int(size[1]))
+
+    return _WHOLE_VIDEO_SET.sub(amended, found.assets)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,8 +90,9 @@ class Folder:
 
     def sweep(self) -> None:
         """Removes the half-written files of a process that was killed."""
-        for path in self.path.rglob(f".*{files.PARTIAL}"):
-            path.unlink()
+        for path in self.path.rglob(_HALF_WRITTEN):
+            if not any(part.startswith(".") for part in path.parent.relative_to(self.path).parts):
+                path.unlink()
 
     def update(self, **entries: Any) -> None:
         record = {"versions": files.versions(), "measurements": {}} | self.record() | entries
@@ -136,7 +150,7 @@ class Folder:
             raise JaxgapError(
                 f"Cannot read {path} ({error}). Remove it and repeat the command that measured it."
             ) from None
-        return found
+        return dataclasses.replace(found, assets=_with_clips_played(found))
 
     def cells(self, frames: bool = True) -> list[Cell]:
         """The results here and in a study's runs: one cell per variant and measured budget."""

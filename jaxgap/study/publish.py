@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -68,33 +69,61 @@ def _merged(by_folder: dict[str, list[Cell]]) -> list[Cell]:
     return cells
 
 
+def _sources(name: str, folder: Folder) -> dict[str, Folder]:
+    """The folder by its name, or those that were merged into it by theirs."""
+    if (record := folder.record()).get("kind") != "report":
+        return {name: folder}
+    sources = {
+        own: Folder((folder.path / path).resolve())
+        for own, path in record.get("sources", {}).items()
+    }
+    if (lost := [own for own, source in sources.items() if not source.record()]) or not sources:
+        cause = f"cannot find {', '.join(lost)}" if lost else "does not name its folders"
+        raise JaxgapError(
+            f"{name} is a merged report, and {cause}. Run jaxgap report FOLDER... --out={name}."
+        )
+    return sources
+
+
 def report(
     *folders: str | Path, out: str | Path | None = None, baseline: str | None = None
 ) -> Path:
     """Rebuilds a folder's report, or merges several into `out`. Returns the page's path.
 
     Runs that are missing, and any difference between the folders' protocols, head the report.
+    A merged report is rebuilt from the folders that went into it.
     """
     paths = [Path(folder).expanduser() for folder in folders]
-    if not (sources := [Folder(p) for p in {path.resolve(): path for path in paths}.values()]):
+    if not (named := [Folder(p) for p in {path.resolve(): path for path in paths}.values()]):
         raise JaxgapError("Name at least one run, study or evaluation folder.")
+    sources: dict[str, Folder] = {}
+    for folder in named:
+        for name, source in _sources(str(folder.path), folder).items():
+            if not any(source.path.resolve() == other.path.resolve() for other in sources.values()):
+                sources[str(source.path.resolve()) if name in sources else name] = source
     by_folder, notes = {}, []
-    for source in sources:
-        by_folder[str(source.path)], missing = source.cells(), shortfalls(source)
-        if not (by_folder[str(source.path)] or missing):
-            raise JaxgapError(f"{source.path} has no results yet. Repeat its command to finish it.")
-        notes += [f"{source.path}: " * (len(sources) > 1) + note for note in missing]
+    for name, source in sources.items():
+        by_folder[name], missing = source.cells(), shortfalls(source)
+        if not (by_folder[name] or missing):
+            raise JaxgapError(f"{name} has no results yet. Repeat its command to finish it.")
+        notes += [f"{name}: " * (len(sources) > 1) + note for note in missing]
     notes += protocols.differences(by_folder)
     for note in notes:
         _log.warning("%s", note)
-    if out is None and len(sources) == 1:
-        target = sources[0]
-        lock: Any = target.turn() if target.record()["kind"] == "study" else target.locked()
+    if out is None and len(named) == 1:
+        target, record = named[0], named[0].record()
+        kind, baseline = record["kind"], baseline or record.get("baseline")
     else:
-        target = Folder(Path(out or "jaxgap-report").expanduser())
-        target.check("report", {})
-        lock = target.locked()
-    with lock:
-        if target is not sources[0]:
-            target.update(kind="report", identity={})
-        return publish(target.path, _merged(by_folder), baseline=baseline, notes=notes)
+        target, kind = Folder(Path(out or "jaxgap-report").expanduser()), "report"
+        target.check(kind, {})
+    with target.turn() if kind == "study" else target.locked():
+        if kind == "report":
+            places = {
+                name: os.path.relpath(source.path.resolve(), target.path.resolve())
+                for name, source in sources.items()
+            }
+            target.update(kind=kind, identity={}, sources=places)
+        written = publish(target.path, _merged(by_folder), baseline=baseline, notes=notes)
+        if kind == "report":  # Only now is the baseline known to be one of the agents.
+            target.update(baseline=baseline)
+        return written
