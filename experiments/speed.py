@@ -1,6 +1,6 @@
 """Times jaxgap beside its peers, turn by turn in one process: the tables of docs/performance.md.
 
-`updates` needs PyTorch, `augmentations` also kornia, and `steps` OpenGL (OSMesa or MUJOCO_GL=egl).
+The updates need PyTorch, and `augmentations` also kornia. `experiments.render_speed` times frames.
 """
 
 import os
@@ -17,7 +17,6 @@ import numpy as np
 from absl import app, flags
 
 import jaxgap
-from experiments import peer
 from jaxgap import augment
 from jaxgap.core.runtime import cache_programs_on_disk, compute_dtype, program, reuse_freed_memory
 from jaxgap.core.settings import Settings, resolve
@@ -26,10 +25,9 @@ from jaxgap.study import workloads
 from jaxgap.study.bench import machine
 
 _PARTS = flags.DEFINE_list(
-    "parts", ["updates", "steps", "augmentations", "commands"], "What to time."
+    "parts", ["updates", "small_updates", "augmentations", "commands"], "What to time."
 )
 _TASK = flags.DEFINE_string("task", "walker-walk", "The task.")
-_ENVIRONMENTS = flags.DEFINE_integer("environments", 64, "Stepped together by jaxgap.")
 _SECONDS = flags.DEFINE_float("seconds", 3.0, "The least time spent on each row.")
 
 
@@ -92,23 +90,17 @@ def updates() -> None:
         )
 
 
-def steps() -> None:
-    env, real, rng = jaxgap.make(_TASK.value), peer.load(_TASK.value), np.random.default_rng(0)
+def small_updates() -> None:
+    from experiments.torch_small import SensorAgent, Student
 
-    def theirs() -> None:
-        for _ in range(10):
-            action = rng.uniform(-1, 1, env.action_size)
-            for _ in range(env.action_repeat):
-                real.step(action)
-            real.physics.render(env.image_size, env.image_size, 0)
-
-    names = "clean", "synth_video_hard"
-    ours = [workloads.steps(env.with_shift(name), _ENVIRONMENTS.value) for name in names]
-    *took, other = clock([*(work.run for work in ours), theirs], _SECONDS.value, 5)
-    _heading("Pixel steps a second", "jaxgap", "dm_control, clean", "Ratio")
-    for name, work, own in zip(names, ours, took, strict=True):
-        rate, base = work.units / own.median, 10 / other.median
-        _row(name, f"{rate:,.0f}", base, rate / base)
+    _heading("Update under quick, ms", "jaxgap", "Tuned PyTorch", "Ratio")
+    for name, kind in (("state-sac", SensorAgent), ("student", Student)):
+        settings = resolve(agent=name, task=_TASK.value, preset="quick")
+        ours = workloads.updates(settings)
+        theirs = kind(settings, jaxgap.make(_TASK.value).action_size).two_updates
+        took = clock([ours.run, _waiting(theirs, ours.units // 2)], _SECONDS.value, 5)
+        own, other = (1e3 * t.median / ours.units for t in took)
+        _row(name, own, other, other / own)
 
 
 def augmentations() -> None:
@@ -169,7 +161,7 @@ def commands() -> None:
 
 
 def main(argv: list[str]) -> None:
-    parts = {part.__name__: part for part in (updates, steps, augmentations, commands)}
+    parts = {part.__name__: part for part in (updates, small_updates, augmentations, commands)}
     if unknown := set(_PARTS.value) - set(parts):
         sys.exit(f"Unknown part {unknown.pop()!r}. Choose from: {', '.join(parts)}.")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peers share the GPU.

@@ -25,7 +25,7 @@ def _encoder(channels: int) -> nn.Module:
     return nn.Sequential(*layers)
 
 
-def _projection(inputs: int, size: int) -> nn.Module:
+def projection(inputs: int, size: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, size), nn.LayerNorm(size), nn.Tanh())
 
 
@@ -47,7 +47,7 @@ class Critic(nn.Module):
     def __init__(self, s: Settings, features: int, actions: int):
         super().__init__()
         self.encoder = _encoder(3 * s.frame_stack)
-        self.projection = _projection(features, s.feature_size)
+        self.projection = projection(features, s.feature_size)
         self.heads = nn.ModuleList(
             _mlp(s.feature_size + actions, s.hidden_size, 1) for _ in range(2)
         )
@@ -72,7 +72,7 @@ class Agent:
         self.critic = Critic(s, features, actions).to(device, memory_format=self.layout)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.actor = nn.Sequential(
-            _projection(features, s.feature_size), _mlp(s.feature_size, s.hidden_size, 2 * actions)
+            projection(features, s.feature_size), _mlp(s.feature_size, s.hidden_size, 2 * actions)
         ).to(device)
         self.log_alpha = torch.tensor(math.log(s.temperature), device=device, requires_grad=True)
         self.groups = [*self.critic.parameters()], [*self.actor.parameters(), self.log_alpha]

@@ -226,6 +226,7 @@ def test_official_sets_run_and_partial_ones_say_so(smoke_run, assets, tmp_path):
     label = "DMC-GB video_hard" + (
         ": 100 clips" if count == 100 else f", partial: {count} of 100 clips"
     )
+    label += ", 2 played" * (count > 2)
     assert {row["assets"] for row in table(tmp_path / "e" / "results.csv")} == {
         "",
         "DMC-GB color_hard: 100 palettes",

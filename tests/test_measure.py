@@ -257,10 +257,12 @@ def test_the_convolution_certificate_is_sound_and_close(size, stride, side):
 
 
 @pytest.mark.parametrize(
-    ("encoder", "size"), [("small", 24), ("drqv2", 24), ("dmcgb", 48), ("simgrl-small", 24)]
+    ("encoder", "size"),
+    [("small", 24), ("drqv2", 24), ("dmcgb", 48), ("simgrl-small", 24), ("student", 24)],
 )
 def test_certificates_hold_even_where_layer_norm_is_steepest(encoder, size):
-    agent = jaxgap.make_agent("drq", jaxgap.make("walker-walk", size), "smoke", encoder=encoder)
+    name = "student" if encoder == "student" else "drq"  # Its hidden layers have LayerNorm too.
+    agent = jaxgap.make_agent(name, jaxgap.make("walker-walk", size), "smoke", encoder=encoder)
     policy, noise = agent.policy(agent.init(jax.random.key(0)).params), np.zeros(6, np.float32)
     proven, on_ball = policy.certified_constants(), policy.certified_constants(radius=100.0)
     # Just off the encoder's zero, the features have almost no variance.

@@ -133,6 +133,16 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
         ("synth_color_hard", "shifts.colors:synth_color_hard", "synthetic: 100 strong palettes"),
         ("synth_video_easy", "shifts.videos:synth_video_easy", "synthetic: 10 clips as sky"),
         ("synth_video_hard", "shifts.videos:synth_video_hard", "synthetic: 100 as sky and floor"),
+        (
+            "synth_video_clutter",
+            "shifts.validation:synth_video_clutter",
+            "synthetic, for validation: 100 with clutter in the body's colours",
+        ),
+        (
+            "synth_video_bars",
+            "shifts.validation:synth_video_bars",
+            "synthetic, for validation: 100 with thin structures",
+        ),
         ("video", "shifts.videos:video", "video:DIR, your clips or images as sky and floor"),
         (
             "distracting_cs",

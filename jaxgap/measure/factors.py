@@ -55,9 +55,8 @@ class Factors:
                 play.act(policy, (), obs, pair.noise.steps.policy[:, t])
                 for t, obs in zip(steps, stacks, strict=True)
             ]
-            moved = np.linalg.norm(
-                np.array([action for _, action, _ in seen]) - clean.actions[steps], axis=-1
-            )
+            tried = play.applied(setup.env, np.array([action for _, action, _ in seen]))
+            moved = np.linalg.norm(tried - play.applied(setup.env, clean.actions[steps]), axis=-1)
             self._found.add_mean(
                 f"factor_{factor}_policy_deviation", moved[:, : pair.count].mean(0), at="clean"
             )

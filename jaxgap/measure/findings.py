@@ -23,6 +23,10 @@ FAULTS = {
         "and the policy deviation is that of the clipped actions."
     ),
 }
+PRIVILEGED = (
+    "A privileged policy learned from the simulator's state, or from a teacher that did. Its "
+    "returns are not comparable with those of agents that learn from pixels alone."
+)
 
 
 class MissingRow(JaxgapError, LookupError):
@@ -133,6 +137,7 @@ class Results(Tabular, Mapping[str, Findings]):
 
     def tables(self) -> list[Table]:
         notes = [f"{shift}: {note}" for shift, found in self.items() for note in found.notes]
+        notes += [PRIVILEGED] * any(found.find("privileged") for found in self.values())
         real = "return", "return_dm_control", "return_minus_dm_control"
         return [
             self.gap_table(),

@@ -46,7 +46,7 @@ def _act(policy: Policy, size: int, discrete: bool, keys: Any, t: Any, carry: An
     def one(key: jax.Array, carry: Any, obs: jax.Array) -> Any:
         carry, action = policy.step(carry, obs, policy_noise(key, t, size))
         now = policy.given(carry)
-        choice = now.probabilities(obs) if discrete else action
+        choice = now.probabilities(obs) if discrete else jnp.clip(action, -1, 1)
         features = {level: now.features(obs, level) for level in policy.levels}
         return carry, action, features, greedy(action) if choice is None else choice
 

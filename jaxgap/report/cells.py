@@ -8,19 +8,30 @@ from typing import Any, NamedTuple
 from jaxgap.core.settings import completed
 from jaxgap.measure.findings import Results
 
+# How `assets` begins when the shift is made of no set, and it says only what the policy saw.
+_OF_TRAINING = ("trained ", "first stage", "adapted to")
+
+
+def made_of(assets: str) -> str:
+    """The part of a result's `assets` that describes the test set, and not the policy."""
+    first = assets.split(";")[0]
+    return "" if first.startswith(_OF_TRAINING) else first
+
 
 class Label(NamedTuple):
-    """The first five columns of `results.csv`."""
+    """The first five columns of `results.csv`, and whether the policy is privileged."""
 
     task: str
     agent: str
     variant: str
     seed: int
     frames: int
+    privileged: bool = False
 
     @property
     def title(self) -> str:
-        return self.agent if self.variant == "default" else f"{self.agent} ({self.variant})"
+        marks = [self.variant] * (self.variant != "default") + ["privileged"] * self.privileged
+        return f"{self.agent} ({', '.join(marks)})" if marks else self.agent
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from jaxgap.measure.findings import Findings, Results, figure, with_interval
+from jaxgap.measure.findings import PRIVILEGED, Findings, Results, figure, with_interval
 from jaxgap.render.appearance import FACTORS
 from jaxgap.report import figures, images, summary, tables
 from jaxgap.report.cells import Cell, over_seeds
@@ -58,6 +58,7 @@ def _template() -> jinja2.Template:
     environment.filters |= {"figure": figure, "interval": with_interval, "power": _power}
     environment.globals |= {"worst_draws": _worst_draws, "TIERS": TIERS, "VACUOUS": VACUOUS_RATIO}
     environment.globals |= {"CONSTANTS": _CONSTANTS, "FACTORS": (*FACTORS, "pixels", "all")}
+    environment.globals |= {"PRIVILEGED": PRIVILEGED}
     return environment.get_template("report.html")
 
 

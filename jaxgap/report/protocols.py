@@ -5,12 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from jaxgap.core.settings import completed
-from jaxgap.report.cells import Cell
+from jaxgap.report.cells import Cell, made_of
 
 # What agents must share for their returns to be compared. The rest is compared within an agent.
 _SHARED = ("action_repeat", "episode_frames", "actuator_noise", "train_shift", "train_levels")
-# How `assets` begins when the shift is made of no set, and it says only what the policy saw.
-_OF_TRAINING = ("trained ", "first stage", "adapted to")
 _LIBRARIES = ("jaxgap", "mujoco", "dm_control")
 
 
@@ -19,8 +17,8 @@ def _facts(cell: Cell) -> Iterator[tuple[str, str, Any]]:
     task, settings = cell.label.task, cell.record.get("settings", {})
     yield task, "episodes", cell.results["clean"]["return"].n
     for found in cell.results.values():
-        if (made_of := found.assets.split(";")[0]) and not made_of.startswith(_OF_TRAINING):
-            yield task, f"the set {found.shift}", made_of
+        if contents := made_of(found.assets):
+            yield task, f"the set {found.shift}", contents
     for name in _LIBRARIES:
         yield "All tasks", f"the version of {name}", cell.record.get("versions", {}).get(name)
     if settings and cell.label.agent != "random":

@@ -6,7 +6,7 @@ import functools
 import importlib.resources
 from typing import Any
 
-from jaxgap.core.settings import Settings, resolve
+from jaxgap.core.settings import Settings, privileged, resolve
 from jaxgap.measure.findings import Findings
 
 _NOT_PROTOCOL = ("task", "agent", "seed", "overlay_folder", "overlay_images", "parameter_radius")
@@ -32,7 +32,7 @@ def differences(
     """The step budget comes first. `record` is that of the run's folder."""
     ours = record["settings"]
     theirs = resolve(preset="dmcgb", task=ours["task"], agent=ours["agent"])
-    notes = []
+    notes = ["privileged, where theirs learned from pixels alone"] if privileged(ours) else []
     if not theirs.frames <= frames < theirs.frames + ours["num_envs"] * ours["action_repeat"]:
         notes.append(f"budget {frames:,} frames, not the released code's {theirs.frames:,}")
     if ours["agent"] == "pad" and variant.split(", ")[-1] != "adapted":

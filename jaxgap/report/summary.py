@@ -10,10 +10,10 @@ import numpy as np
 
 from jaxgap.core.errors import unknown
 from jaxgap.measure import seeds
-from jaxgap.measure.findings import figure, with_interval
+from jaxgap.measure.findings import PRIVILEGED, figure, with_interval
 from jaxgap.measure.intervals import Interval
 from jaxgap.report import published, tables
-from jaxgap.report.cells import Cell
+from jaxgap.report.cells import Cell, made_of
 
 _ALL_TASKS = {"return": "all", "human_normalized": "all, human-normalised"}
 _INTERVALS = ("mean", "iqm", "difference", "improvement")
@@ -40,7 +40,7 @@ def records(cells: Sequence[Cell], baseline: str | None = None) -> list[dict[str
     """
     groups = defaultdict(list)
     for row in tables.summaries(cells):
-        groups[row.label.title, row.shift, row.assets.split(";")[0], row.label.task].append(row)
+        groups[row.label.title, row.shift, made_of(row.assets), row.label.task].append(row)
     scores: dict[tuple[str, str, str], dict[str, Any]] = defaultdict(dict)
     for (agent, shift, assets, task), alike in groups.items():
         for index, row in enumerate(alike):  # Runs of other budgets or settings are never pooled.
@@ -115,6 +115,7 @@ def _statistics(
         "source": "",
         "differences": "",
         "faults": tables.faults(rows),
+        "privileged": first.label.privileged,
     }
     if len(rows) == 1:
         found["std"] = scores[0].std(ddof=1) if len(scores[0]) > 1 else np.nan
@@ -177,9 +178,10 @@ def remarks(found: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def _remarks(row: dict[str, Any]) -> list[str]:
+    own = [*row["faults"], *[PRIVILEGED] * row["privileged"]]
     if row["mean"].n < seeds.MIN_SEEDS or (row["difference"] and not row["improvement"]):
-        return [*row["faults"], tables.FEW_SEEDS]
-    return [*row["faults"], *[_FEW_RUNS] * math.isnan(row["iqm"].lo)]
+        return [*own, tables.FEW_SEEDS]
+    return [*own, *[_FEW_RUNS] * math.isnan(row["iqm"].lo)]
 
 
 def as_markdown(found: Sequence[dict[str, Any]], warnings: Sequence[str] = ()) -> str:

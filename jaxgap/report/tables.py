@@ -11,11 +11,12 @@ import numpy as np
 
 from jaxgap.core.table import Table
 from jaxgap.measure import seeds as statistics
-from jaxgap.measure.findings import FAULTS, Findings, Row, with_interval
+from jaxgap.measure.findings import FAULTS, PRIVILEGED, Findings, Row, with_interval
 from jaxgap.measure.intervals import Interval
 from jaxgap.report.cells import Cell, Label, over_seeds
 
-RESULT_COLUMNS = (*Label._fields, "shift", "assets", *Row._fields)
+_FIRST_COLUMNS = ("task", "agent", "variant", "seed", "frames", "shift", "assets")
+RESULT_COLUMNS = (*_FIRST_COLUMNS, *Row._fields)
 FEW_SEEDS = (
     f"Fewer than {statistics.MIN_SEEDS} seeds give no interval over seeds and no chance of beating "
     "a baseline: they too often all succeed or all fail, and so hide how far runs differ."
@@ -36,10 +37,19 @@ def as_csv(columns: Sequence[str], records: Iterable[dict[str, Any]]) -> str:
     return text.getvalue()
 
 
+def _first_columns(label: Label, shift: str, assets: str) -> dict[str, str | int]:
+    marked = "; ".join(filter(None, [assets, "privileged" * label.privileged]))
+    cells = label.task, label.agent, label.variant, label.seed, label.frames, shift, marked
+    return dict(zip(_FIRST_COLUMNS, cells, strict=True))
+
+
 def results_csv(cells: Sequence[Cell]) -> str:
-    return as_csv(
-        RESULT_COLUMNS, (c.label._asdict() | r for c in cells for r in c.results.records())
+    records = (
+        row | _first_columns(cell.label, row["shift"], row["assets"])
+        for cell in cells
+        for row in cell.results.records()
     )
+    return as_csv(RESULT_COLUMNS, records)
 
 
 def episodes_csv(cells: Sequence[Cell]) -> str:
@@ -48,13 +58,13 @@ def episodes_csv(cells: Sequence[Cell]) -> str:
 
     def records() -> Iterator[dict[str, Any]]:
         for label, findings in found:
-            shared = label._asdict() | {"shift": findings.shift, "assets": findings.assets}
+            shared = _first_columns(label, findings.shift, findings.assets)
             for values in zip(
                 *(column.tolist() for column in findings.episodes.values()), strict=True
             ):
                 yield shared | dict(zip(findings.episodes, values, strict=True))
 
-    return as_csv((*Label._fields, "shift", "assets", *names), records())
+    return as_csv((*_FIRST_COLUMNS, *names), records())
 
 
 class Summary(NamedTuple):
@@ -162,4 +172,6 @@ def overview(cells: Sequence[Cell], notes: Sequence[str] = ()) -> Table:
     ]
     heading = "task", "agent", "shift", "return [95%]", "gap [95%]", "policy deviation", "over"
     few = any(1 < len(row.seeds) < statistics.MIN_SEEDS for row in latest)
-    return Table((*heading, "assets"), rows, [*notes, *faults(latest), *[FEW_SEEDS] * few])
+    marked = any(row.label.privileged for row in latest)
+    remarks = [*notes, *faults(latest), *[FEW_SEEDS] * few, *[PRIVILEGED] * marked]
+    return Table((*heading, "assets"), rows, remarks)

@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxgap.core import files
 from jaxgap.core.errors import JaxgapError
-from jaxgap.core.settings import completed
+from jaxgap.core.settings import completed, privileged
 from jaxgap.measure.findings import Findings, Results, Row
 from jaxgap.report.cells import Cell, Label
 from jaxgap.training import log
@@ -168,18 +168,20 @@ class Folder:
             return cells
         metrics = log.read(self.path)
 
-        def label(variant: str, budget: str) -> Label:
+        def cell(variant: str, budget: int, filed: Mapping[str, str]) -> Cell:
+            results = Results({shift: self.load_findings(n, frames) for shift, n in filed.items()})
             names = [name for name in (record.get("variant", DEFAULT), variant) if name != DEFAULT]
+            marked = privileged(record.get("settings", {})) or results["clean"].find("privileged")
             own = ", ".join(names) or DEFAULT
-            return Label(record["task"], record["agent"], own, record["seed"], int(budget))
-
-        return [
-            Cell(
-                label(variant, budget),
-                Results({shift: self.load_findings(name, frames) for shift, name in names.items()}),
-                [line for line in metrics if line["frames"] <= int(budget)],
+            return Cell(
+                Label(record["task"], record["agent"], own, record["seed"], budget, bool(marked)),
+                results,
+                [line for line in metrics if line["frames"] <= budget],
                 record | {"path": str(self.path), "policy_variant": variant},
             )
+
+        return [
+            cell(variant, int(budget), names)
             for variant, budgets in record["measurements"].items()
             for budget, names in budgets.items()
         ]

@@ -20,7 +20,6 @@ from jaxgap.measure.pairs import Setup
 from jaxgap.study.folder import Folder
 
 _HASH = 16
-PRIVILEGED = "Privileged: this policy learned from the simulator's state, not from pixels alone."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,7 +121,6 @@ class Job:
         """Records what the policy saw in training, and whether this test set was part of that."""
         if self.stored.privileged:
             found.add("privileged", 1, "measured")
-            found.notes.append(PRIVILEGED)
         if (settings := self.stored.settings) is None:
             return
         labels = [found.assets]

@@ -64,7 +64,8 @@ def _batch(settings: Settings) -> str:
 def updates(settings: Settings) -> Workload:
     """Whole cycles of updates, with sampling and augmentation."""
     trainer, state = _warm_trainer(settings, brief=True)
-    count = math.lcm(settings.actor_every, settings.auxiliary_every) * (1 if on_cpu() else 50)
+    brisk = not on_cpu() or settings.state_size or trainer.agent.imitates
+    count = math.lcm(settings.actor_every, settings.auxiliary_every) * (50 if brisk else 1)
     count = trainer.agent.updates_per_rollout if trainer.agent.on_policy else count
 
     def run() -> None:
