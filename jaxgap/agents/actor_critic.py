@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from jaxgap.agents import recurrent
+from jaxgap.agents import averaging, recurrent
 from jaxgap.agents.actor import ActorPolicy
 from jaxgap.agents.adaptive import AdaptivePolicy
 from jaxgap.agents.batch import Batch
@@ -153,7 +153,9 @@ class ActorCritic(Learner):
                 "actor", state, lambda p: self.actor_loss(p, views.actor, seen, actor_key)
             )
             state, report = self.after_actor(state, bonus, step)
-            return state._replace(target=self._averaged(state)), report | {"actor_loss": loss}
+            steps = (step - self.settings.warmup_steps) / self.settings.actor_every
+            params, target = averaging.moved(state.params, steps), self._averaged(state)
+            return state._replace(params=params, target=target), report | {"actor_loss": loss}
 
         # An auxiliary loss that comes second starts with averages equal to what was learned.
         waits = not self.method.stages[0].auxiliary and due.first_stage

@@ -6,10 +6,9 @@ from typing import ClassVar
 import chex
 import jax
 import jax.numpy as jnp
-import optax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxgap.agents import teachers
+from jaxgap.agents import averaging, teachers
 from jaxgap.agents.actor import ActorPolicy
 from jaxgap.agents.batch import Batch
 from jaxgap.agents.context import Context
@@ -25,10 +24,6 @@ from jaxgap.core.runtime import stream
 from jaxgap.core.settings import Settings
 from jaxgap.nets import moments
 from jaxgap.nets.heads import Actor, Projection
-
-_POLICY = ("encoder", "neck", "actor")
-# The policy averages the weights of about the last eighth of the updates, up to this many.
-_AVERAGED_SHARE, _AVERAGED_UPDATES = 1 / 8, 1000
 
 
 def action_errors(
@@ -62,7 +57,7 @@ class StudentNetworks(Networks):
 
 @dataclasses.dataclass(frozen=True)
 class Imitation(Learner):
-    """Beside the networks' own, `params` has the sensors' `readout` and the policy's `average`.
+    """Beside the networks' own, `params` has the `readout` of the sensors.
 
     A batch's `notes` are the teacher's actions, followed by the sensors. A batch without notes
     teaches its own actions.
@@ -95,7 +90,7 @@ class Imitation(Learner):
     @property
     def all_descents(self) -> dict[str, Descent]:
         optimizer = adam(self.settings.learning_rate, self.settings.weight_decay)
-        return {"imitation": Descent(optimizer, (*_POLICY, "readout"))}
+        return {"imitation": Descent(optimizer, ("encoder", "neck", "actor", "readout"))}
 
     def own_state(self, key: jax.Array) -> tuple[Params, tuple[str, ...]]:
         s = self.settings
@@ -110,14 +105,9 @@ class Imitation(Learner):
         size = self.settings.sensor_size
         return {"sensors": moments.no_moments(size)} if size else {}
 
-    def _init(self, key: jax.Array, weights: Params) -> LearnerState:
-        state = super()._init(key, weights)
-        average = jax.tree.map(jnp.copy, _of_policy(state.params))
-        return state._replace(params=state.params | {"average": average})
-
     def policy(self, params: Params, training: bool = False, adapted: bool = False) -> ActorPolicy:
-        averaged = params | params.get("average", {})
-        arguments = self.acting(averaged, ["actor"], training, adapted)
+        """Its own episodes are those of the averaged weights too, and take the mean action."""
+        arguments = self.acting(averaging.in_place(params), ["actor"], training, adapted)
         return ActorPolicy(**arguments | {"stochastic": False})
 
     def update(
@@ -142,11 +132,8 @@ class Imitation(Learner):
         state, metrics = self.descend(
             "imitation", state, lambda p: self.loss(p, views, self._taught(batch), sensors, key)
         )
-
-        updates = jnp.maximum(step - self.settings.warmup_steps, 0)
-        rate = 1 / jnp.minimum(1 + _AVERAGED_SHARE * updates, _AVERAGED_UPDATES)
-        average = optax.incremental_update(_of_policy(state.params), state.params["average"], rate)
-        state = state._replace(params=state.params | statistics | {"average": average})
+        params = averaging.moved(state.params | statistics, step - self.settings.warmup_steps)
+        state = state._replace(params=params)
 
         def select(state: LearnerState) -> tuple[LearnerState, Metrics]:
             return self.selector_step(state, batch, stream(key, "select"), context)
@@ -185,7 +172,3 @@ class Imitation(Learner):
 
     def _taught(self, batch: Batch) -> jax.Array:
         return batch.action if batch.notes is None else batch.notes[:, : self.action_size]
-
-
-def _of_policy(params: Params) -> Params:
-    return {name: params[name] for name in _POLICY if name in params}

@@ -12,12 +12,18 @@ from jaxgap.agents.due import Due, when
 from jaxgap.agents.learner import Learner, LearnerState, Metrics
 from jaxgap.agents.method import Views
 from jaxgap.agents.networks import Params
+from jaxgap.core.errors import JaxgapError
 from jaxgap.core.runtime import stream
 
 _TRAINED = ("encoder", "neck", "actor", "critic", "auxiliary")
 
 
 class Joint(Learner):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.settings.average_policy:
+            raise JaxgapError("PPO and DQN keep no average of their policy. Unset average_policy.")
+
     def own_loss(
         self, key: jax.Array, batch: Batch, views: Views, context: Context
     ) -> tuple[jax.Array, Metrics]:

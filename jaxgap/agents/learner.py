@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from jaxgap import augment
-from jaxgap.agents import outside, pretrained
+from jaxgap.agents import averaging, outside, pretrained
 from jaxgap.agents.actor import ActorPolicy
 from jaxgap.agents.batch import Batch, Windows
 from jaxgap.agents.context import Context, augmentation
@@ -60,6 +60,8 @@ class Learner:
         for name, value in self.method.requires.items():
             if getattr(settings, name) != value:
                 raise JaxgapError(f"{settings.agent} needs {name}={value}. Leave {name} unset.")
+        if settings.stage_frames and settings.average_policy:
+            raise JaxgapError("average_policy follows the actor's steps, so it takes no stages.")
         if settings.stage_frames and self.method.auxiliary is None:
             raise JaxgapError(f"{settings.agent} has no auxiliary loss, so stage_frames must be 0.")
         if not self.imitates and (settings.teacher or settings.teacher_frames):
@@ -135,6 +137,7 @@ class Learner:
         self, params: Params, kept: list[str], training: bool, adapted: bool
     ) -> dict[str, Any]:
         """The arguments of an `ActorPolicy` whose heads have the parameters `kept`."""
+        params = params if training else averaging.in_place(params)
         s, kept = self.settings, ["adapter", "encoder", "statistics", "neck", *kept]
         nets = self.built(s.precision if training else "float32", adapted)
         stated = "image_size", "action_repeat", "frame_stack", "observes", "task"
@@ -342,6 +345,8 @@ class Learner:
             )
             if followed := self.followed(params):
                 target["auxiliary"] = followed
+        if settings.average_policy:
+            params = averaging.begun(params)
         optimizers = {loss: descent.init(params) for loss, descent in self.descents.items()}
         return LearnerState(params, jax.tree.map(jnp.copy, target), optimizers, memory)
 

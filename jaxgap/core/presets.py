@@ -58,6 +58,7 @@ _FROM_SENSORS: dict[str, Any] = {
     "layer_norm": True,
     "critic_bins": 51,
     "average_critics": True,
+    "average_policy": True,
     "n_step": 1,
     "discount": 0.97,
     "learning_rate": 2e-3,
@@ -68,14 +69,15 @@ _FROM_SENSORS: dict[str, Any] = {
     "temperature_learning_rate": 2e-3,
 }
 _QUICK_FROM_SENSORS = _FROM_SENSORS | {
-    "frames": 640_000,
+    "frames": 560_000,
+    "replay_steps": 80_000,
     "feature_size": 64,
     "hidden_size": 128,
     "batch_size": 128,
     "num_envs": 64,
     "warmup_steps": 4_000,
     "updates_per_step": 0.125,
-    "eval_every_steps": 40_000,
+    "eval_every_steps": 35_000,
     "log_every_steps": 4_000,
 }
 FROM_SENSORS = {
@@ -86,6 +88,7 @@ FROM_SENSORS = {
 
 # The same for students. Their budgets here are their own, without the teacher's.
 STUDENT: dict[str, Any] = {
+    "average_policy": True,
     "layer_norm": True,
     "weight_decay": 0.01,
     "n_step": 1,

@@ -87,6 +87,7 @@ class Settings:
     reuse_features: bool = _setting(False)
     weight_decay: float = _setting(0.0, 0, 10)
     average_critics: bool = _setting(False)
+    average_policy: bool = _setting(False)
     critic_bins: int = _setting(0, 0, 1000)
     lowest_value: float = _setting(0.0, -math.inf)
     highest_value: float = _setting(0.0, -math.inf)
