@@ -105,7 +105,9 @@ STUDENTS = {
     "smoke": STUDENT | {"encoder": "student"},
     "quick": _FAST_STUDENT
     | {
-        "agent_steps": 40_000,
+        "agent_steps": 30_000,
+        "warmup_steps": 15_000,
+        "updates_per_step": 0.4,
         "encoder": "student",
         "feature_size": 128,
         "learning_rate": 2e-3,

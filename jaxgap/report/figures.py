@@ -81,7 +81,7 @@ def shifted_curves(cells: Sequence[Cell]) -> Figure | None:
     """Each shift's return along training, from periodic evaluations and from measured stages."""
     points: dict[tuple[str, str], dict[tuple[str, int], dict[int, float]]] = {}
     for cell in cells:
-        task, _, _, seed, frames = cell.label
+        task, seed, frames = cell.label.task, cell.label.seed, cell.label.frames
         found = [
             (line["shift"], line["frames"], np.mean(line["returns"]))
             for line in cell.metrics

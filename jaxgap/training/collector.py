@@ -77,6 +77,10 @@ def decide(
     return carry, jnp.where(explore, UniformPolicy().step((), now.obs, noise)[1], action)
 
 
+def _ended(state: State) -> np.ndarray:
+    return np.asarray(state.terminated) | np.asarray(state.truncated)
+
+
 def choose(first: jax.Array, a: Any, b: Any) -> Any:
     return jax.tree.map(lambda x, y: jnp.where(first, x, y), a, b)
 
@@ -141,12 +145,20 @@ class Collector:
         """The next carry, the actions of `policy` or if `explore` uniform ones, and the noise."""
         return _act((self.env, self.key, policy, explore), np.arange(self.count), now)
 
+    def over(self, state: State) -> np.ndarray:
+        """Which episodes go no further."""
+        return _ended(state)
+
+    def scored(self, state: State, carry: Any) -> np.ndarray:
+        """Which episodes have just ended with a return that is worth logging."""
+        return _ended(state)
+
     def step(self, now: CollectorState, policy: Policy, explore: bool) -> Step:
         """A simulation that breaks is restarted at once, and its last transition is dropped."""
         carry, action, noise = self.act(now, policy, explore)
         state, reward, _ = batched.step(self.env, now.state, action, noise)
         broken = ~np.isfinite(np.asarray(reward))
-        restart = np.asarray(now.state.terminated) | np.asarray(now.state.truncated) | broken
+        restart = self.over(now.state) | broken
         if restart.any():
             fresh = _fresh((self.env, self.key), np.arange(self.count), np.asarray(now.episode) + 1)
             state = _choose_all(restart, fresh, state)
@@ -158,8 +170,7 @@ class Collector:
         """Takes one `step`, and records it."""
         carry, state, frame, action, reward, restart = self.step(now, policy, explore)
         after, row = record(now._replace(carry=carry), state, frame, action, reward)
-        ended = np.asarray(state.terminated) | np.asarray(state.truncated)
-        returns = np.asarray(after.score)[ended].tolist()
+        returns = np.asarray(after.score)[self.scored(state, carry)].tolist()
         broken = int((~np.isfinite(np.asarray(reward))).sum())
         row = row._replace(notes=self.notes(policy, carry))
         return after, row, Tally(int((~restart).sum()), returns, broken)

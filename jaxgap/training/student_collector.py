@@ -12,12 +12,16 @@ import numpy as np
 
 from jaxgap.core.policy import Policy, first_stack, push_frame
 from jaxgap.core.runtime import stream
-from jaxgap.envs import Env, batched
+from jaxgap.envs import Env, State, batched
 from jaxgap.envs.state import StepNoise
 from jaxgap.training.collector import Collector, CollectorState, Step, choose, episode_key
 from jaxgap.training.replay import Row
 
 _SHARED_BYTES = 2**30
+# The share of its episodes that each environment plays, in turn. Getting up, swinging up and
+# catching are the hard part of a task, and take only its first steps.
+_LENGTHS = 1, 1 / 4, 1 / 8, 1 / 8
+_SHORTEST = 24  # Agent steps.
 
 
 class Teaching(NamedTuple):
@@ -27,20 +31,25 @@ class Teaching(NamedTuple):
       obs: what the teacher last observed.
       carry: the teacher's own.
       notes: the teacher's action there, followed by the sensors.
+      own: whether the student has taken every action of this episode.
       rounds: how many steps the collector has taken.
     """
 
     obs: jax.Array
     carry: chex.ArrayTree
     notes: jax.Array
+    own: jax.Array
     rounds: jax.Array
 
 
 @batched.over_batch
 def _label(
-    shared: tuple[Env, jax.Array, Policy], index: jax.Array, now: CollectorState, frame: jax.Array
+    shared: tuple[Env, jax.Array, Policy, bool],
+    index: jax.Array,
+    now: CollectorState,
+    frame: jax.Array,
 ) -> Teaching:
-    env, key, teacher = shared
+    env, key, teacher, explore = shared
     key, before, begins = episode_key(key, index, now.episode), now.carry, now.state.t == 0
     obs, carry = choose(
         begins,
@@ -49,7 +58,8 @@ def _label(
     )
     carry, action = teacher.step(carry, obs, env.sample_step(key, now.state.t).policy)
     notes = jnp.concatenate([jnp.clip(action, -1, 1), env.world.sensors(now.state)])
-    return Teaching(obs, carry, notes, before.rounds + 1)
+    own = (begins | before.own) & jnp.logical_not(explore)
+    return Teaching(obs, carry, notes, own, before.rounds + 1)
 
 
 @batched.over_batch
@@ -96,6 +106,7 @@ class StudentCollector(Collector):
             obs=first_stack(frame, self.teacher.frame_stack),
             carry=jax.vmap(lambda _: self.teacher.init(self.key))(np.arange(self.count)),
             notes=jnp.zeros((self.count, self.env.action_size + self.env.sensor_size)),
+            own=jnp.zeros(self.count, bool),
             rounds=jnp.zeros(self.count, jnp.int32),
         )
         return now._replace(carry=teaching), row._replace(notes=teaching.notes)
@@ -103,12 +114,19 @@ class StudentCollector(Collector):
     def notes(self, policy: Policy, carry: Teaching) -> jax.Array:
         return carry.notes
 
+    def over(self, state: State) -> np.ndarray:
+        lengths = np.resize(_LENGTHS, self.count) * self.env.episode_steps
+        return super().over(state) | (np.asarray(state.t) >= np.maximum(lengths, _SHORTEST))
+
+    def scored(self, state: State, carry: Teaching) -> np.ndarray:
+        return super().scored(state, carry) & np.asarray(carry.own)
+
     def act(
         self, now: CollectorState, policy: Policy, explore: bool
     ) -> tuple[Teaching, jax.Array, StepNoise]:
         indices, env = np.arange(self.count), self.teacher_env
         frame = batched.observe(env, self.teacher, now.state)
-        teaching = _label((env, self.key, self.teacher), indices, now, frame)
+        teaching = _label((env, self.key, self.teacher, explore), indices, now, frame)
         actor = (None, self.teacher_noise) if explore else (policy, self.student_noise)
         return teaching, *_act((env, self.key, *actor), indices, now._replace(carry=teaching))
 
