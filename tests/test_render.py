@@ -3,13 +3,15 @@
 import functools
 
 import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
 
 import jaxgap
 from experiments import fidelity, peer
-from jaxgap.render import Effects, Renderer
+from jaxgap.render import Effects, Renderer, cover, memo, sparse
+from jaxgap.render.kinematics import Pose, from_rotation_vector
 
 pictures = functools.cache(functools.partial(fidelity.opengl_pictures, count=8))
 
@@ -184,3 +186,124 @@ def test_derivatives_see_silhouettes_move(task):
         )
         assert 0.5 < np.linalg.norm(predicted) / np.linalg.norm(actual) < 2
         assert np.corrcoef(predicted, actual)[0, 1] > 0.3
+
+
+def _random_views(renderer, count):
+    """Poses and looks for SCENE. Some put the camera or a light in a solid, or under the floor."""
+    rng = np.random.default_rng(0)
+    qpos = rng.normal(size=(count, 11)).astype(np.float32)
+    qpos[:, 2] = rng.uniform(-0.3, 4.5, count)
+
+    def look(offset, turn, tilt):
+        return renderer.appearance.replace(
+            camera_offset=offset, camera_rotation=from_rotation_vector(turn), light_tilt=tilt
+        )
+
+    sizes = rng.uniform(0, 1.2, (3, count, 1)) * rng.normal(size=(3, count, 3))
+    return qpos, jax.vmap(look)(sizes[0], 0.4 * sizes[1], sizes[2][:, None].repeat(3, 1))
+
+
+def _drawing():
+    """A program of its own, traced now."""
+    return jax.jit(jax.vmap(lambda renderer, qpos, look: renderer(qpos, {}, look), (None, 0, 0)))
+
+
+def test_culling_changes_no_pixel(monkeypatch):
+    wall = '<geom type="plane" pos="0 2 .5" zaxis="0 -1 .2" size="2 .5 .1" rgba=".8 .8 .8 1"/>'
+    spec = mujoco.MjSpec.from_string(SCENE.replace("<site", wall + "<site", 1))
+    renderer = Renderer.create(spec, 45, camera=1)
+    qpos, looks = _random_views(renderer, 100)
+    covered, shares = cover.covered, []
+
+    # One program draws both, since two may round differently. A faint glint is the switch.
+    def switched(layout, scene, shown):
+        flags = covered(layout, scene, shown)
+        jax.debug.callback(lambda share: shares.append(share), flags.mean())
+        return flags | (scene.lamps[0, 4, 0] > 0)
+
+    monkeypatch.setattr(cover, "covered", switched)
+    draw, frames = _drawing(), []
+    for switch in (0.0, 1e-20):
+        marked = looks.replace(light_specular=looks.light_specular.at[:, 0].set(switch))
+        frames.append(draw(renderer, qpos, marked))
+    np.testing.assert_array_equal(*frames)
+    assert np.median(shares) < 0.6
+
+
+def test_frames_of_a_batch_share_only_what_they_have_in_common():
+    renderer = Renderer.create(mujoco.MjSpec.from_string(SCENE), 20)
+    qpos, moved = _random_views(renderer, 2)
+    plain = renderer.appearance.replace(sky_image=jnp.zeros((4, 4, 3), jnp.uint8))
+    changes = [
+        plain.replace(sky_image=plain.sky_image + 200),
+        plain.with_texture("tiles", rgb1=(0, 0, 1)),
+        plain.with_material("floor", (1, 0, 0)),
+        *(
+            plain.replace(**{name: getattr(plain, name) + 0.3})
+            for name in ("light_ambient", "light_diffuse", "light_specular")
+        ),
+        *(
+            plain.replace(**{name: getattr(moved, name)[0]})
+            for name in ("light_tilt", "camera_offset", "camera_rotation")
+        ),
+    ]
+    draw = _drawing()
+    for changed in changes:
+        after, alone = (
+            draw(renderer, qpos, fidelity.stacked([first, changed]))[1]
+            for first in (plain, changed)
+        )
+        np.testing.assert_array_equal(after, alone)
+        assert (after != draw(renderer, qpos, fidelity.stacked([plain, plain]))[1]).any()
+
+
+def test_a_memo_serves_nested_batches_and_is_dropped_where_the_fixed_part_differs():
+    calls = []
+
+    def scaled(factor, x):
+        jax.debug.callback(lambda: calls.append(1))
+        return factor * x
+
+    def step(factor, x, kept):
+        kept = memo.recall(kept, scaled, factor, x)
+        return kept.result, kept
+
+    def run(factor, x):
+        return memo.in_turn(step, factor, x, memo.blank(scaled, factor, x))
+
+    factors, x = jnp.array([2.0, 3.0]), jnp.array([0.0, 0.0, 1.0, 1.0, 1.0, 5.0])
+    np.testing.assert_array_equal(jax.vmap(run, (None, 0))(factors[0], x), 2 * x)
+    assert len(calls) == 3
+    np.testing.assert_array_equal(jax.vmap(run, (0, None))(factors, x[2]), factors)
+    nested = jax.vmap(jax.vmap(run, (None, 0)), (0, None))(factors, x)
+    np.testing.assert_array_equal(nested, np.outer(factors, x))
+    nested = jax.vmap(jax.vmap(run, (None, 0)), (None, 0))(factors[0], x.reshape(2, 3))
+    np.testing.assert_array_equal(nested.ravel(), 2 * x)
+
+
+def test_other_devices_draw_the_same_frames(monkeypatch):
+    spec = mujoco.MjSpec.from_string(SCENE)
+    renderer = Renderer.create(spec, 20)
+    views = _random_views(renderer, 2)
+    expected = _drawing()(renderer, *views)
+    for module in (memo, sparse):
+        monkeypatch.setattr(module, "on_cpu", lambda: False)
+    assert peer.psnr(_drawing()(Renderer.create(spec, 20), *views), expected) > 50
+
+
+@pytest.mark.parametrize("task", ["humanoid-walk", "cheetah-run", "finger-spin", None])
+def test_kinematics_match_mujoco(task):
+    model = jaxgap.make(task).world.model if task else mujoco.MjModel.from_xml_string(SCENE)
+    data = mujoco.MjData(model)
+    data.qpos[:] = np.random.default_rng(0).normal(size=model.nq)
+
+    def frames(qpos):
+        pose = Pose(model, qpos, {})
+        cameras = [pose.camera(i) for i in range(model.ncam)]
+        return pose.attached("geom", np.arange(model.ngeom)), cameras
+
+    geoms, cameras = jax.jit(frames)(data.qpos)
+    mujoco.mj_forward(model, data)
+    for kind, (pos, rot) in {"geom": geoms, "cam": fidelity.stacked(cameras)}.items():
+        np.testing.assert_allclose(pos, getattr(data, f"{kind}_xpos"), atol=1e-5)
+        np.testing.assert_allclose(rot.reshape(-1, 9), getattr(data, f"{kind}_xmat"), atol=1e-5)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxgap.core.runtime import once
 from jaxgap.render import ground, levels, rays, sparse, textures, visibility
 from jaxgap.render.scene import Scene
-from jaxgap.render.vec import Vec, where
+from jaxgap.render.vec import Vec, stored, where
 
 Mipmaps = Mapping[int, textures.Mipmap]
 SKY = 255  # In place of a plane's number.
@@ -24,12 +24,12 @@ class Grounds(NamedTuple):
 
     Attributes:
       seen: (pixels,), a byte for each sample: the number of the plane that it sees, or `SKY`.
-      passes: (passes, pixels), the packed colours of each plane's lighting passes.
+      passes: (pixels,) each, the packed colours of a plane's lighting passes.
       shown: (blocks,), whether any sample of a block sees the plane.
     """
 
     seen: jax.Array
-    passes: dict[int, jax.Array]
+    passes: dict[int, list[jax.Array]]
     shown: dict[int, jax.Array]
 
 
@@ -37,11 +37,14 @@ class Backdrop(NamedTuple):
     """Some pixels of `Grounds`, and the sky's packed colour behind them."""
 
     seen: jax.Array
-    passes: dict[int, jax.Array]
+    passes: dict[int, list[jax.Array]]
     sky: jax.Array
 
     def at(self, pixels: jax.Array) -> "Backdrop":
-        return jax.tree.map(lambda x: x.at[..., pixels].get(mode="promise_in_bounds"), self)
+        def take(row: jax.Array) -> jax.Array:
+            return row.at[pixels].get(mode="promise_in_bounds")
+
+        return stored(jax.tree.map(take, self))
 
     def number(self, sample: int | jax.Array) -> jax.Array:
         return self.seen >> 8 * sample & 255
@@ -50,9 +53,7 @@ class Backdrop(NamedTuple):
         """The packed passes of samples that see plane `number`. The sky has only the first."""
         colors = [self.sky]
         for plane, passes in self.passes.items():
-            colors = where(
-                number == plane, list(passes), colors + [0] * (len(passes) - len(colors))
-            )
+            colors = where(number == plane, passes, colors + [0] * (len(passes) - len(colors)))
         return colors
 
     def pixels(self, samples: int) -> jax.Array:
@@ -70,13 +71,13 @@ def sky_weights(mipmaps: Mipmaps, view: tuple[Scene, jax.Array | None]) -> jax.A
     mipmap = mipmaps[layout.sky] if image is None else textures.cube_of(image)
     through = rays.through(layout, scene.axes, jnp.arange(layout.size**2))
     turned = (Vec(v.x, v.z, -v.y) for v in through[:3])
-    return jnp.stack(list(once(textures.sample_cube(mipmap, *turned))))
+    return jnp.stack(list(textures.sample_cube(mipmap, *turned)))
 
 
 @jax.jit
 def grounds(mipmaps: Mipmaps, view: tuple[Scene, jax.Array]) -> Grounds:
     """Of a scene that holds only its opaque planes, and the colours of each texture."""
-    scene, palettes = view
+    scene = view[0]
     layout, planes = scene.layout, scene.solids
     ray = rays.through(layout, scene.axes, jnp.arange(layout.size**2)).samples
     number = visibility.nearest(planes, rays.EYE, ray, layout.near, 8).number
@@ -85,12 +86,14 @@ def grounds(mipmaps: Mipmaps, view: tuple[Scene, jax.Array]) -> Grounds:
     for plane in planes.numbers:
 
         def paint(pixels: jax.Array, plane: int = plane) -> jax.Array:
+            (scene, palettes), pixels = once((view, pixels))
             through = rays.through(layout, scene.axes, pixels)
             colors = ground.shade(scene, plane, through, mipmaps, palettes)
             return jnp.stack([levels.pack(color) for color in colors])
 
         matches = ((seen >> 8 * i & 255) == plane for i in range(layout.samples))
-        wanted = functools.reduce(jnp.logical_or, matches)
-        passes[plane] = sparse.paint_span(paint, wanted, 1 + len(scene.casting))
-        shown[plane] = sparse.in_blocks(wanted, layout.size)
+        shown[plane] = sparse.in_blocks(functools.reduce(jnp.logical_or, matches), layout.size)
+        passes[plane] = list(
+            sparse.paint_span(paint, shown[plane], 1 + len(scene.casting), layout.size)
+        )
     return Grounds(seen, passes, shown)

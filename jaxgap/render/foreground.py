@@ -3,6 +3,7 @@
 Solids are shaded at each sample. Each sample is rounded to 8 bits, then they are averaged.
 """
 
+import functools
 from collections.abc import Mapping
 
 import jax
@@ -14,7 +15,7 @@ from jaxgap.render.backdrop import Backdrop, Mipmaps
 from jaxgap.render.scene import Scene
 from jaxgap.render.shapes import MISS
 from jaxgap.render.surface import Sight
-from jaxgap.render.vec import Scalar, Vec, where
+from jaxgap.render.vec import Scalar, Vec, stored, where
 
 _BLACK = Vec(0.0, 0.0, 0.0)
 
@@ -31,7 +32,7 @@ def _veiled(
     for number, item, solid in scene.solids.those(lambda item: not item.opaque):
         t = solid.hit(item.shape, sight.origin, sight.ray, near)
         own = sight._replace(centre=sight.ray, depth=jnp.where(t < sight.depth, t, 1.0))
-        lit = planes.get(number) or surface.shade(scene.lights, solid, {item.shape: True}, own)
+        lit = planes.get(number) or surface.shade(scene.lights, scene.solids.only(number), own)
         alpha = jnp.where(t < sight.depth, item.alpha, 0.0)
         layers.append(jnp.stack(jnp.broadcast_arrays(*sum(lit, _BLACK).clip(0.0, 1.0), alpha)))
         distances.append(solid.center.dot(solid.center))
@@ -50,9 +51,7 @@ def _in_light(
     for number, _, plane in scene.grounds:
         point = where((behind == number) & ~direct, centre * ground.depth(plane, centre), point)
 
-    def blocked(origin: Vec, direction: Vec, distance: Scalar) -> Scalar:
-        return visibility.blocked(scene.solids, first.number, origin, once(direction), distance)
-
+    blocked = functools.partial(visibility.blocked, scene.solids, first.number)
     hidden = (lighting.shadowed(light, point, blocked) for light in scene.casting)
     return [True, *(once(flag.astype(jnp.float32)) == 0 for flag in hidden)]
 
@@ -62,15 +61,17 @@ def paint(
 ) -> jax.Array:
     """The packed colours of `pixels`."""
     layout, bits = scene.layout, len(scene.solids).bit_length()
+    # Tied to the pixels, the scene's arithmetic is not lifted out of the loop, a kernel a number.
+    scene, palettes, pixels = once((scene, palettes, pixels))
     through = rays.through(layout, scene.axes, pixels)
-    through = through._replace(centre=once(through.centre), samples=once(through.samples))
-    backdrop = once(backdrop.at(pixels))
+    through = through._replace(centre=stored(through.centre))
+    ray, backdrop = stored(through.samples.unit()), backdrop.at(pixels)
     behind = backdrop.number(jnp.arange(layout.samples, dtype=jnp.int32)[:, None])
 
     opaque = scene.solids.those(lambda item: item.opaque)
-    hit = visibility.nearest(opaque, rays.EYE, through.samples, layout.near, bits)
-    sight = first = Sight(rays.EYE, through.samples, through.centre.unit(), *hit, 1.0)
-    shown = direct = visibility.among(hit.number, opaque.those(lambda item: not item.is_ground))
+    hit = visibility.nearest(opaque, rays.EYE, ray, layout.near, bits)
+    sight = first = Sight(rays.EYE, ray, through.centre.unit(), *hit, 1.0)
+    shown = direct = opaque.those(lambda item: not item.is_ground).among(hit.number)
     lit = _in_light(scene, first, direct, behind, through.centre)
 
     # A sample sees a solid directly or in the mirror, never both, so one shading serves the two.
@@ -79,7 +80,7 @@ def paint(
         up, mirrored = plane.axes[2], (behind == number) & ~direct
         eye = up * (2 * plane.center.dot(up))
         bounced, centre = (v - up * (2 * v.dot(up)) for v in (first.ray, first.centre))
-        image = visibility.nearest(opaque, eye, once(bounced), first.depth, bits)
+        image = visibility.nearest(opaque, eye, stored(bounced), first.depth, bits)
         depth = jnp.where(mirrored, image.depth, 0.0)
         reflection = Sight(eye, bounced, centre, depth, image.number, item.reflectance)
         sight = where(mirrored, reflection, first)
@@ -87,9 +88,8 @@ def paint(
 
     color = _BLACK
     if opaque:
-        sight = sight._replace(depth=once(jnp.where(shown, sight.depth, 1.0)), ray=once(sight.ray))
-        shapes = {shape: visibility.among(sight.number, s) for shape, s in opaque.by_shape()}
-        passes = surface.shade(scene.lights, opaque.pick(sight.number), shapes, sight)
+        depth, ray = stored((jnp.where(shown, sight.depth, 1.0), sight.ray))
+        passes = surface.shade(scene.lights, opaque, sight._replace(depth=depth, ray=ray))
         for part, reaches in zip(passes, lit, strict=True):
             color += where(shown & (reaches | ~direct), part, _BLACK)
     if reflection is not None:
@@ -97,7 +97,7 @@ def paint(
     scenery = zip(backdrop.colors(behind), lit, strict=False)
     color += levels.unpack(levels.add([jnp.where(on & ~direct, part, 0) for part, on in scenery]))
     sheer = {
-        number: once(ground.shade(scene, number, through, mipmaps, palettes))
+        number: stored(ground.shade(scene, number, through, mipmaps, palettes))
         for number, item in zip(scene.solids.numbers, scene.solids.items, strict=True)
         if item.texture >= 0 and not item.opaque
     }

@@ -6,26 +6,25 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
-from jaxgap.core.runtime import once
 from jaxgap.render import lighting, textures
 from jaxgap.render.rays import Rays
 from jaxgap.render.scene import Scene
 from jaxgap.render.solids import Solid
-from jaxgap.render.vec import Scalar, Vec, to_local, where
+from jaxgap.render.vec import Scalar, Vec, clamp, smaller, stored, to_local, where
 
 
 def _cell(x: Scalar, half: float, spacing: float) -> tuple[Scalar, Scalar]:
     """The two grid lines around `x`: regular cells from the centre, then a remainder."""
     step = 2 * max(spacing, half / (mujoco.mjMAXPLANEGRID - 2))
     cells = int(half / step)
-    index = jnp.clip(jnp.floor(x / step), -cells - 1, cells)
+    index = clamp(jnp.floor(x / step), -cells - 1, cells)
     lower = jnp.where(index < -cells, -half, index * step)
     return lower, jnp.where(index >= cells, half, (index + 1) * step)
 
 
 def depth(plane: Solid, ray: Vec) -> Scalar:
     """The multiple of `ray` that reaches the endless plane; vast, where it misses."""
-    return plane.center.dot(plane.axes[2]) / jnp.minimum(ray.dot(plane.axes[2]), -1e-6)
+    return plane.center.dot(plane.axes[2]) / smaller(ray.dot(plane.axes[2]), -1e-6)
 
 
 def shade(
@@ -39,24 +38,25 @@ def shade(
     model, (item, plane) = scene.layout.model, scene.solids.get(number)
     eye = to_local(plane.axes, -plane.center)
     ray, right, down = (to_local(plane.axes, v) for v in rays[:3])
-    inverse = 1.0 / jnp.minimum(ray.z, -1e-6)
+    inverse = 1.0 / smaller(ray.z, -1e-6)
     t = -eye.z * inverse
-    x, y = once((eye.x + t * ray.x, eye.y + t * ray.y))
+    x, y = stored((eye.x + t * ray.x, eye.y + t * ray.y))
 
     half_x, half_y, spacing = map(float, model.geom_size[item.index])
     (x0, x1), (y0, y1) = _cell(x, half_x, spacing), _cell(y, half_y, spacing)
-    u, v = jnp.clip((x - x0) / (x1 - x0 + 1e-9), 0, 1), jnp.clip((y - y0) / (y1 - y0 + 1e-9), 0, 1)
+    u, v = clamp((x - x0) / (x1 - x0 + 1e-9), 0, 1), clamp((y - y0) / (y1 - y0 + 1e-9), 0, 1)
 
     # Each cell is two triangles, which share the diagonal from (x1, y0) to (x0, y1).
     near = u + v < 1
     corner_x, corner_y = where(near, (x0, y0), (x1, y1))
-    vx, vy = once((jnp.stack([corner_x, x1, x0]), jnp.stack([corner_y, y0, y1])))
+    vx, vy = stored((jnp.stack([corner_x, x1, x0]), jnp.stack([corner_y, y0, y1])))
     vertices = plane.center + plane.axes[0] * vx + plane.axes[1] * vy
-    lit = lighting.passes(scene.lights, vertices, plane.axes[2], -vertices.unit(), plane.material)
+    material = lighting.Material(plane.rgb, *item.finish)
+    lit = lighting.passes(scene.lights, vertices, plane.axes[2], -vertices.unit(), material)
     first, second = where(near, (u, v), (1 - v, 1 - u))
     colors = [
         color.map(lambda c: c[0] + (c[1] - c[0]) * first + (c[2] - c[0]) * second)
-        for color in once([color.map(lambda c: jnp.broadcast_to(c, vx.shape)) for color in lit])
+        for color in jax.tree.map(lambda c: jnp.broadcast_to(c, vx.shape), lit)
     ]
     if item.texture >= 0:
         repeat_x, repeat_y = (
@@ -70,6 +70,6 @@ def shade(
             for d in (right, down)
         ]
         uv = su * x + repeat_x / 2 % 1, sv * y + repeat_y / 2 % 1
-        weights = once(textures.sample_flat(mipmaps[item.texture], uv, *changes))
+        weights = textures.sample_flat(mipmaps[item.texture], uv, *changes)
         colors = [color * textures.colored(palettes[item.texture], weights) for color in colors]
     return colors

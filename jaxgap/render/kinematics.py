@@ -8,7 +8,9 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-_Joint = mujoco.mjtJoint
+from jaxgap.render.vec import Vec
+
+_JOINTS = [int(getattr(mujoco.mjtJoint, f"mjJNT_{n}")) for n in ("FREE", "BALL", "SLIDE", "HINGE")]
 _Mode = mujoco.mjtCamLight
 
 
@@ -45,11 +47,6 @@ def from_rotation_vector(v: jax.Array) -> jax.Array:
     return from_quaternion(jnp.append(jnp.cos(angle / 2), v * (jnp.sin(angle / 2) / angle)))
 
 
-def _about(axis: np.ndarray, angle: jax.Array) -> jax.Array:
-    along = np.outer(axis, axis)
-    return along + jnp.cos(angle) * (np.eye(3) - along) + jnp.sin(angle) * np.cross(np.eye(3), axis)
-
-
 def looking_along(forward: jax.Array) -> jax.Array:
     """The upright camera rotation that looks along `forward`."""
     back = -forward / jnp.linalg.norm(forward)
@@ -59,25 +56,87 @@ def looking_along(forward: jax.Array) -> jax.Array:
     return jnp.stack([right, jnp.cross(back, right), back], axis=1)
 
 
+def _joints(model: mujoco.MjModel, qpos: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each joint's shift (joints, 3) and its turn about its anchor, a quaternion (joints, 4)."""
+    free, ball, slide, hinge = (model.jnt_type[:, None] == kind for kind in _JOINTS)
+    numbers = jnp.append(qpos, jnp.zeros(7))[model.jnt_qposadr[:, None] + np.arange(7)]
+    travel = numbers[:, :1] - model.qpos0[model.jnt_qposadr, None]
+    half, axis = travel * hinge / 2, np.pad(model.jnt_axis, ((0, 0), (1, 0)))
+    turn = jnp.where(np.arange(4) == 0, jnp.cos(half), axis * jnp.sin(half))
+    turn = jnp.where(free, numbers[:, 3:], jnp.where(ball, numbers[:, :4], turn))
+    return jnp.where(free, numbers[:, :3], model.jnt_axis * slide * travel), turn
+
+
+def _transforms(shift: jax.Array, quat: jax.Array, anchor: np.ndarray) -> jax.Array:
+    """Matrices (frames, 4, 4) that turn about `anchor` and then shift."""
+    w, x, y, z = jnp.unstack(quat, axis=1)
+    twice = 2 / (w * w + x * x + y * y + z * z)
+    rows = (
+        Vec(-y * y - z * z, x * y - w * z, x * z + w * y) * twice,
+        Vec(x * y + w * z, -x * x - z * z, y * z - w * x) * twice,
+        Vec(x * z - w * y, y * z + w * x, -x * x - y * y) * twice,
+    )
+    entries = [
+        entry
+        for i, row in enumerate(rows)
+        for entry in (*row, shift[:, i] - row.dot(Vec(*anchor.T)))
+    ]
+    change = jnp.stack([*entries, *[jnp.zeros_like(w)] * 4], axis=1).reshape(-1, 4, 4)
+    return change + np.eye(4)
+
+
+def _chained(transforms: jax.Array, parents: np.ndarray) -> jax.Array:
+    """Each frame's transform to the world, frame 0. A round doubles the reach up the tree."""
+    rounds = [parents]
+    while (further := rounds[-1][rounds[-1]]).any():
+        rounds.append(further)
+
+    def extend(below: jax.Array, ancestors: jax.Array) -> tuple[jax.Array, None]:
+        above = below.at[ancestors].get(mode="promise_in_bounds")
+        return jax.tree.reduce(
+            jnp.add, [above[..., k, None] * below[:, None, k] for k in range(4)]
+        ), None
+
+    return jax.lax.scan(extend, transforms, jnp.array(np.stack(rounds)))[0]
+
+
 class Pose:
-    """The frames of one model at one `qpos`, with per-episode `fields` replacing the model's."""
+    """The frames of one model at one `qpos`, with per-episode `fields` replacing the model's.
+
+    Bodies, joints and all that is attached are frames of one tree, which are placed together.
+    """
 
     def __init__(self, model: mujoco.MjModel, qpos: jax.Array, fields: Mapping[str, jax.Array]):
         self._model, self._fields = model, fields
-        self._bodies = [Frame(np.zeros(3), np.eye(3))]
-        for body in range(1, model.nbody):
-            frame = self._placed("body", body, model.body_parentid[body])
-            first = model.body_jntadr[body]
-            for joint in range(first, first + model.body_jntnum[body]):
-                frame = self._moved(frame, joint, qpos)
-            self._bodies.append(frame)
+        # A body is placed in its parent, then moved by each joint. The last frame is its own.
+        last = model.nbody + model.body_jntadr + model.body_jntnum - 1
+        own = np.where(model.body_jntnum > 0, last, np.arange(model.nbody))
+        joints, bodies = np.arange(model.njnt), model.jnt_bodyid
+        before = np.where(model.body_jntadr[bodies] == joints, bodies, model.nbody + joints - 1)
+        free = model.jnt_type == _JOINTS[0]
+        parents = [own[model.body_parentid], np.where(free, 0, before)]
+        places = [(self.field("body_pos"), self.field("body_quat")), _joints(model, qpos)]
+        self._frames = {"body": own}
+        for kind in ("geom", "site", "cam"):
+            holders = own[getattr(model, f"{kind}_bodyid")]
+            self._frames[kind] = sum(map(len, parents)) + np.arange(len(holders))
+            parents.append(holders)
+            places.append((self.field(f"{kind}_pos"), self.field(f"{kind}_quat")))
+        shifts, quats = (jnp.concatenate(parts) for parts in zip(*places, strict=True))
+        anchors = np.zeros(shifts.shape)
+        anchors[model.nbody + joints[~free]] = model.jnt_pos[~free]
+        self._world = _chained(_transforms(shifts, quats, anchors), np.concatenate(parents))
 
     def field(self, name: str) -> Any:
         return self._fields[name] if name in self._fields else getattr(self._model, name)
 
-    def attached(self, kind: str, index: int) -> Frame:
-        """The world frame of a `geom`, `site` or `cam`, as fixed to its body."""
-        return self._placed(kind, index, getattr(self._model, f"{kind}_bodyid")[index])
+    def attached(self, kind: str, index: int | np.ndarray) -> Frame:
+        """The world frame of a `body`, or of a `geom`, `site` or `cam` as fixed to its body.
+
+        Several indices give as many frames, along a first axis.
+        """
+        transform = self._world[self._frames[kind][index]]
+        return Frame(transform[..., :3, 3], transform[..., :3, :3])
 
     def camera(self, index: int) -> Frame:
         frame = self.attached("cam", index)
@@ -92,48 +151,26 @@ class Pose:
         model = self._model
         if (pos := self._tracking("light", index)) is not None:
             return pos, model.light_dir0[index]
-        body = self._bodies[model.light_bodyid[index]]
+        body = self.attached("body", model.light_bodyid[index])
         pos = body.pos + apply(body.rot, self.field("light_pos")[index])
         if (target := self._target("light", index)) is not None:
             return pos, (target - pos) / jnp.linalg.norm(target - pos)
         return pos, apply(body.rot, model.light_dir[index])
-
-    def _placed(self, kind: str, index: int, body: int) -> Frame:
-        rot = from_quaternion(self.field(f"{kind}_quat")[index])
-        return self._bodies[body].child(self.field(f"{kind}_pos")[index], rot)
-
-    def _moved(self, frame: Frame, joint: int, qpos: jax.Array) -> Frame:
-        model = self._model
-        at, kind, axis = model.jnt_qposadr[joint], model.jnt_type[joint], model.jnt_axis[joint]
-        if kind == _Joint.mjJNT_FREE:
-            return Frame(qpos[at : at + 3], from_quaternion(qpos[at + 3 : at + 7]))
-        travel = qpos[at] - model.qpos0[at]
-        if kind == _Joint.mjJNT_SLIDE:
-            return Frame(frame.pos + apply(frame.rot, axis) * travel, frame.rot)
-        turn = (
-            from_quaternion(qpos[at : at + 4])
-            if kind == _Joint.mjJNT_BALL
-            else _about(axis, travel)
-        )
-        anchor = model.jnt_pos[joint]
-        return frame.child(anchor - apply(turn, anchor), turn)
 
     def _center_of_mass(self, root: int) -> Any:
         model, subtree = self._model, [root]
         for body in range(root + 1, model.nbody):
             if model.body_parentid[body] in subtree:
                 subtree.append(body)
-        mass = self.field("body_mass")
-        moment = sum(
-            mass[b] * (self._bodies[b].pos + apply(self._bodies[b].rot, model.body_ipos[b]))
-            for b in subtree
-        )
-        return moment / sum(mass[b] for b in subtree)
+        frames = self.attached("body", np.array(subtree))
+        mass = self.field("body_mass")[np.array(subtree)]
+        centers = frames.pos + apply(frames.rot, model.body_ipos[subtree, None])
+        return apply(centers.T, mass / mass.sum())
 
     def _tracking(self, kind: str, index: int) -> Any | None:
         mode, body = self.field(f"{kind}_mode")[index], self.field(f"{kind}_bodyid")[index]
         if mode == _Mode.mjCAMLIGHT_TRACK:
-            return self._bodies[body].pos + self.field(f"{kind}_pos0")[index]
+            return self.attached("body", body).pos + self.field(f"{kind}_pos0")[index]
         if mode == _Mode.mjCAMLIGHT_TRACKCOM:
             return self._center_of_mass(body) + self.field(f"{kind}_poscom0")[index]
         return None
@@ -141,5 +178,5 @@ class Pose:
     def _target(self, kind: str, index: int) -> Any | None:
         mode, body = self.field(f"{kind}_mode")[index], self.field(f"{kind}_targetbodyid")[index]
         if mode == _Mode.mjCAMLIGHT_TARGETBODY:
-            return self._bodies[body].pos
+            return self.attached("body", body).pos
         return self._center_of_mass(body) if mode == _Mode.mjCAMLIGHT_TARGETBODYCOM else None

@@ -11,6 +11,7 @@ from jaxgap.render.shapes import CAPSULE, PLANE, SHAPES
 
 MAX_OBJECTS = 128
 _VISIBLE_GROUPS = 3
+_FINISH = ("emission", "specular", "shininess")
 DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
@@ -34,6 +35,7 @@ class Item(NamedTuple):
       material: a material id, or -1.
       rgba: its own colour if it overrides its material's, otherwise None.
       alpha: its opacity.
+      finish: its emission, specular strength and shininess.
       texture: a texture id, or -1.
       reflectance: non-zero for the one reflective plane only.
     """
@@ -44,6 +46,7 @@ class Item(NamedTuple):
     material: int
     rgba: tuple[float, ...] | None
     alpha: float
+    finish: tuple[float, ...]
     texture: int
     reflectance: float
 
@@ -119,12 +122,14 @@ def _item(model: mujoco.MjModel, kind: str, index: int, mirrored: bool) -> Item 
     if shape not in SHAPES:
         name = mujoco.mjtGeom(shape).name.removeprefix("mjGEOM_").lower()
         _refuse(model, kind, index, f"it is a {name}; use primitive shapes")
-    texture, reflectance = -1, 0.0
+    texture, reflectance, finish = -1, 0.0, [0.0, 0.5, 0.5]
     if material >= 0:
+        finish = [float(getattr(model, f"mat_{name}")[material]) for name in _FINISH]
         texture = int(model.mat_texid[material, mujoco.mjtTextureRole.mjTEXROLE_RGB])
         reflectance = 0.0 if mirrored else float(model.mat_reflectance[material])
+    color = tuple(rgba) if own else None
     item = Item(
-        kind, index, shape, int(material), tuple(rgba) if own else None, alpha, texture, reflectance
+        kind, index, shape, int(material), color, alpha, tuple(finish), texture, reflectance
     )
     if shape == PLANE and model.geom_size[index, :2].min() <= 0:
         _refuse(model, kind, index, "it is an infinite plane; give it a size")

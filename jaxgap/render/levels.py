@@ -17,8 +17,9 @@ _ONES = sum(1 << shift for shift in _SHIFTS)
 
 def pack(color: Vec) -> jax.Array:
     """Rounds a colour in [0, 1]."""
-    r, g, b = ((c * 255 + 0.5).astype(jnp.int32) << s for c, s in zip(color, _SHIFTS, strict=True))
-    return r | g | b
+    # From 2**23 a float counts in ones, so its lowest bits are the level. A cast costs far more.
+    r, g, b = ((c * 255 + 2**23).astype(jnp.float32).view(jnp.int32) & 255 for c in color)
+    return r | g << _SHIFTS[1] | b << _SHIFTS[2]
 
 
 def unpack(packed: jax.Array) -> Vec:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxgap.render.vec import Scalar, Vec, where
+from jaxgap.render.vec import Scalar, Vec, larger, stored, where
 
 
 class Material(NamedTuple):
@@ -39,8 +39,10 @@ class Light(NamedTuple):
 
 
 def _power(base: Scalar, exponent: Scalar) -> Scalar:
+    if isinstance(exponent, float) and exponent.is_integer():
+        return larger(base, 0.0) ** int(exponent)
     # XLA vectorises exp and log on CPU, but not pow.
-    return jnp.exp(exponent * jnp.log(jnp.maximum(base, 1e-20)))
+    return jnp.exp(exponent * jnp.log(larger(base, 1e-20)))
 
 
 def _reflected(light: Light, point: Vec, normal: Vec, to_eye: Vec, material: Material) -> Vec:
@@ -48,8 +50,8 @@ def _reflected(light: Light, point: Vec, normal: Vec, to_eye: Vec, material: Mat
     strength: Scalar = 1.0
     if light.optics.cutoff is not None:
         offset = light.pos - point
-        distance = jnp.sqrt(offset.dot(offset))
-        to_light = offset * (1.0 / distance)
+        to_light = offset.unit()
+        distance = offset.dot(to_light)
         cosine = -to_light.dot(light.direction)
         constant, linear, quadratic = light.optics.attenuation
         falloff = (
@@ -61,10 +63,12 @@ def _reflected(light: Light, point: Vec, normal: Vec, to_eye: Vec, material: Mat
         strength = jnp.where(cosine >= math.cos(light.optics.cutoff), beam, 0.0)
     facing = normal.dot(to_light)
     gloss = _power(normal.dot((to_light + to_eye).unit()), material.shininess * 128)
-    highlight = light.specular * jnp.where(facing > 0, gloss * material.specular, 0.0)
+    diffuse, specular = larger(facing, 0.0), jnp.where(facing > 0, gloss * material.specular, 0.0)
+    diffuse, specular = stored((diffuse * strength, specular * strength))
     return (
-        material.rgb * (light.ambient + light.diffuse * jnp.maximum(facing, 0.0)) + highlight
-    ) * strength
+        material.rgb * (light.ambient * strength + light.diffuse * diffuse)
+        + light.specular * specular
+    )
 
 
 def passes(
@@ -90,10 +94,10 @@ def shadowed(light: Light, point: Vec, blocked: Callable[[Vec, Vec, Scalar], Sca
     reach: Scalar = light.optics.shadow_reach
     depth = offset.dot(light.direction)
     if light.optics.cutoff is None:
-        hidden = blocked(point - light.direction * depth, light.direction, depth)
+        hidden = blocked(stored(point - light.direction * depth), light.direction, depth)
     else:
-        reach, distance = depth * reach, jnp.sqrt(offset.dot(offset))
-        hidden = blocked(light.pos, offset * (1.0 / distance), distance)
+        reach, direction = depth * reach, stored(offset.unit())
+        hidden = blocked(light.pos, direction, offset.dot(direction))
     for side in _map_axes(light.direction):
         hidden &= jnp.abs(offset.dot(side)) < reach
     return hidden

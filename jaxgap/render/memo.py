@@ -45,18 +45,22 @@ def recall(
 
 def in_turn(
     step: Callable[[Fixed, Inputs, Memos], tuple[Result, Memos]],
-) -> Callable[[Fixed, Inputs, Memos], tuple[Result, Memos]]:
-    """`step`, whose `vmap` on CPU is a loop that hands the memos from each call to the next.
+    fixed: Fixed,
+    inputs: Inputs,
+    memos: Memos,
+) -> Result:
+    """Calls `step`. On CPU its `vmap` is a loop, which hands the memos from each call to the next.
 
     One frame's samples then stay in cache, and its bits do not depend on the batch. Memos are not
     handed on where `fixed` differs between the calls.
     """
     if not on_cpu():
-        return step
-    stepped = jax.custom_batching.custom_vmap(step)
+        return step(fixed, inputs, memos)[0]
+    traced, _ = jax.closure_convert(step, fixed, inputs, memos)  # Or the loop traces it again.
+    stepped = jax.custom_batching.custom_vmap(traced)
 
     @stepped.def_vmap
-    def _(size: int, batched: list[object], *arguments: object) -> tuple[object, object]:
+    def looped(size: int, batched: list[object], *arguments: object) -> tuple[object, object]:
         (leaves, structure), mapped = jax.tree.flatten(arguments), jax.tree.leaves(batched)
         shared = not any(jax.tree.leaves(batched[::2]))
 
@@ -70,4 +74,4 @@ def in_turn(
         memos, results = jax.lax.scan(one, arguments[2], rows)
         return (results, memos), (jax.tree.map(lambda _: True, results), batched[2])
 
-    return stepped
+    return stepped(fixed, inputs, memos)[0]

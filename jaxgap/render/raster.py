@@ -37,6 +37,7 @@ class View(NamedTuple):
 
 @jax.jit
 def _frame(mipmaps: Mipmaps, view: View, memos: Memos) -> tuple[jax.Array, Memos]:
+    view = once(view)
     scene, layout = view.scene, view.scene.layout
     sky = memo.recall(memos[0], backdrop.sky_weights, mipmaps, view.of_sky)
     grounds = memo.recall(memos[1], backdrop.grounds, mipmaps, view.of_grounds)
@@ -56,4 +57,4 @@ def rasterize(mipmaps: Mipmaps, view: View) -> jax.Array:
         memo.blank(backdrop.sky_weights, mipmaps, view.of_sky),
         memo.blank(backdrop.grounds, mipmaps, view.of_grounds),
     )
-    return memo.in_turn(_frame)(mipmaps, view, memos)[0]
+    return memo.in_turn(_frame, mipmaps, view, memos)

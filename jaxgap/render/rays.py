@@ -21,7 +21,7 @@ class Rays(NamedTuple):
       centre: (pixels,), through each pixel's centre, to a depth of one metre.
       right: the change of `centre` one pixel to the right.
       down: the same one pixel down.
-      samples: (samples, pixels), of unit length.
+      samples: (samples, pixels), through each sample, to the same depth.
     """
 
     centre: Vec
@@ -42,6 +42,6 @@ def through(layout: Layout, camera: Axes, pixels: jax.Array) -> Rays:
     row = jnp.floor((pixels + 0.5) / layout.size)
     column = pixels - row * layout.size
     offsets = _SAMPLES if layout.samples > 1 else np.zeros((1, 2), np.float32)
-    samples = towards(layout, camera, row - offsets[:, 1:], column + offsets[:, :1]).unit()
+    samples = towards(layout, camera, row - offsets[:, 1:], column + offsets[:, :1])
     right, down = camera[0] * layout.pitch, camera[1] * -layout.pitch
     return Rays(towards(layout, camera, row, column), right, down, samples)

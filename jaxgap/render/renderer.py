@@ -10,11 +10,11 @@ import mujoco
 import numpy as np
 from flax import struct
 
-from jaxgap.core.runtime import on_cpu, once
+from jaxgap.render import memo
 from jaxgap.render.appearance import Appearance
 from jaxgap.render.layout import Effects, Layout, build_layout
 from jaxgap.render.raster import View, rasterize
-from jaxgap.render.scene import Scene, build_scene
+from jaxgap.render.scene import build_scene
 from jaxgap.render.shapes import PLANE
 from jaxgap.render.textures import Mipmap, build_mipmap, palette_and_weights
 from jaxgap.render.vec import to_local
@@ -102,17 +102,9 @@ class Renderer(struct.PyTreeNode):
 
 
 @jax.jit
-def _scene(
-    renderer: Renderer, qpos: jax.Array, fields: dict[str, jax.Array], appearance: Appearance
-) -> Scene:
-    return build_scene(renderer.layout, qpos, fields, appearance)
-
-
-@jax.jit
 def _draw(
     renderer: Renderer, qpos: jax.Array, fields: dict[str, jax.Array], appearance: Appearance
 ) -> jax.Array:
-    # On CPU a batch is drawn frame by frame, so that a frame's bits do not depend on its size.
-    build = jax.custom_batching.sequential_vmap(_scene) if on_cpu() else _scene
-    scene = once(build(renderer, qpos, fields, appearance))
+    build = jax.jit(lambda _, inputs, memos: (build_scene(renderer.layout, *inputs), memos))
+    scene = memo.in_turn(build, (), (qpos, fields, appearance), ())
     return rasterize(renderer.mipmaps, View(scene, appearance.texture_rgb, appearance.sky_image))

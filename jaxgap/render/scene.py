@@ -1,7 +1,7 @@
 """One state under one appearance, as objects and lights. The camera sits at the origin."""
 
+import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -42,8 +42,9 @@ class Scene(struct.PyTreeNode):
 
     @property
     def lights(self) -> list[Light]:
-        lamps = zip(jnp.unstack(self.lamps), self.optics, strict=True)
-        return [Light._make([*map(Vec.of, jnp.unstack(lamp)), optics]) for lamp, optics in lamps]
+        numbers = iter(jnp.unstack(self.lamps.ravel()))
+        vectors = itertools.starmap(Vec, zip(numbers, numbers, numbers, strict=True))
+        return [Light._make([*itertools.islice(vectors, 5), optics]) for optics in self.optics]
 
     @property
     def casting(self) -> list[Light]:
@@ -56,16 +57,24 @@ def build_scene(
 ) -> Scene:
     pose = Pose(layout.model, qpos, fields)
     camera = pose.camera(layout.camera).child(appearance.camera_offset, appearance.camera_rotation)
-    items, columns = [], []
-    for item in sorted(_items(layout, appearance.floor_opacity), key=lambda item: item.shape):
-        for frame, size, material in _parts(layout.model, pose, item, appearance):
-            items.append(item)
-            columns += [frame.pos - camera.pos, frame.rot.T.ravel(), jnp.asarray(size), *material]
-    table = jnp.concatenate([jnp.zeros(0), *columns], dtype=jnp.float32).reshape(-1, 21).T
+    shown = list(_items(layout, appearance.floor_opacity))
+    items, rows = [], [jnp.zeros((0, 18))]
+    for kind in ("geom", "site"):
+        if alike := [item for item in shown if item.kind == kind]:
+            index = np.array([item.index for item in alike])
+            size, rgb = pose.field(f"{kind}_size")[index], _colors(alike, appearance)
+            rows.append(_rows(pose.attached(kind, index), camera, size, rgb))
+            items += alike
+    for item in shown:
+        if item.kind == "tendon":
+            rows.append(_tendon(layout.model, pose, camera, item, _colors([item], appearance)))
+            items += [item] * len(rows[-1])
+    order = np.argsort([item.shape for item in items], kind="stable")
+    table = jnp.concatenate(rows, dtype=jnp.float32)[order].T
     lights = list(_lights(layout, pose, camera, appearance))
     return Scene(
         camera.rot.astype(jnp.float32),
-        Solids(table, tuple(items), tuple(range(len(items)))),
+        Solids(table, tuple(items[i] for i in order), tuple(range(len(items)))),
         jnp.array([lamp for lamp, _ in lights], jnp.float32).reshape(-1, 5, 3),
         tuple(optics for _, optics in lights),
         layout,
@@ -80,37 +89,35 @@ def _items(layout: Layout, floor_opacity: float) -> Iterator[Item]:
             yield item._replace(alpha=floor_opacity, reflectance=0.0)
 
 
-def _material(model: mujoco.MjModel, item: Item, appearance: Appearance) -> list[jax.Array]:
-    """The colour; then emission, specular strength and shininess."""
-    at = item.material
-    rgb = appearance.material_rgb[at] if item.rgba is None else jnp.array(item.rgba[:3])
-    if at < 0:
-        return [rgb, jnp.array([0.0, 0.5, 0.5])]
-    return [
-        rgb,
-        jnp.array([model.mat_emission[at], model.mat_specular[at], model.mat_shininess[at]]),
-    ]
+def _colors(items: list[Item], appearance: Appearance) -> jax.Array:
+    """(items, 3)."""
+    own = np.array([(item.rgba or DEFAULT_RGBA)[:3] for item in items])
+    rows = [item.material if item.rgba is None else i - len(items) for i, item in enumerate(items)]
+    return jnp.concatenate([appearance.material_rgb, own])[np.array(rows)]
 
 
-def _parts(
-    model: mujoco.MjModel, pose: Pose, item: Item, appearance: Appearance
-) -> Iterator[tuple[Frame, Any, list[jax.Array]]]:
-    material, index = _material(model, item, appearance), item.index
-    if item.kind != "tendon":
-        yield pose.attached(item.kind, index), pose.field(f"{item.kind}_size")[index], material
-        return
+def _rows(frames: Frame, camera: Frame, size: jax.Array, rgb: jax.Array) -> jax.Array:
+    """(solids, 18), the columns of a `Solids.table`."""
+    axes = frames.rot.swapaxes(1, 2).reshape(-1, 9)
+    return jnp.hstack([frames.pos - camera.pos, axes, size, jnp.broadcast_to(rgb, size.shape)])
+
+
+def _tendon(
+    model: mujoco.MjModel, pose: Pose, camera: Frame, item: Item, rgb: jax.Array
+) -> jax.Array:
+    """The `_rows` of its capsules."""
+    index = item.index
     sites = model.wrap_objid[model.tendon_adr[index] :][: model.tendon_num[index]]
-    points = jnp.stack([pose.attached("site", site).pos for site in sites])
+    points = pose.attached("site", sites).pos
     if item.material < 0 and item.rgba == DEFAULT_RGBA:
         length = jnp.linalg.norm(points[1:] - points[:-1], axis=1).sum()
-        strain = tendons.limit_impedance(model, index, length)
-        material[0] += (model.vis.rgba.constraint[:3] - material[0]) * strain
+        rgb += (model.vis.rgba.constraint[:3] - rgb) * tendons.limit_impedance(model, index, length)
     if (slack := tendons.hanging_length(model, index)) is not None:
         points = tendons.catenary(points[0], points[1], slack, model.opt.gravity)
     steps = points[1:] - points[:-1]
     halves, rots = jnp.linalg.norm(steps, axis=1) / 2, jax.vmap(looking_along)(steps + 1e-9)
-    for center, half, rot in zip(points[:-1] + steps / 2, halves, rots, strict=True):
-        yield Frame(center, rot), (model.tendon_width[index], half, 0.0), material
+    size = halves[:, None] * np.array([0, 1, 0]) + np.array([model.tendon_width[index], 0, 0])
+    return _rows(Frame(points[:-1] + steps / 2, rots), camera, size, rgb)
 
 
 def _lights(

@@ -1,9 +1,9 @@
 """Rays against MuJoCo's primitive shapes.
 
 Each `hit` takes an origin relative to the shape's centre and a unit direction, and returns the
-distance at which the ray enters the shape, or `MISS`. Each `normal` takes a surface point relative
-to the centre. Each `bound` returns a capsule that holds the shape, as the offset of one end and a
-radius. Sizes are MuJoCo's: radius and half-length, or three half-extents.
+distance at which the ray enters the shape; on a miss, `MISS` or NaN. Each `normal` takes a surface
+point relative to the centre. Each `bound` returns a capsule that holds the shape, as the offset of
+one end and a radius. Sizes are MuJoCo's: radius and half-length, or three half-extents.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import mujoco
 
-from jaxgap.render.vec import Axes, Scalar, Vec, to_local, to_world, where
+from jaxgap.render.vec import Axes, Scalar, Vec, clamp, larger, smaller, to_local, to_world, where
 
 MISS = 1e9
 
@@ -24,7 +24,7 @@ class Shape(NamedTuple):
 
 
 def _root(x: Scalar) -> Scalar:
-    return jnp.sqrt(jnp.maximum(x, 0.0))
+    return jnp.sqrt(larger(x, 0.0))
 
 
 def _nonzero(x: Scalar) -> Scalar:
@@ -32,9 +32,8 @@ def _nonzero(x: Scalar) -> Scalar:
 
 
 def _entry(b: Scalar, c: Scalar) -> Scalar:
-    """The smaller root of t^2 + 2bt + c."""
-    discriminant = b * b - c
-    return jnp.where(discriminant > 0, -b - _root(discriminant), MISS)
+    """The smaller root of t^2 + 2bt + c; NaN if it has none."""
+    return -b - jnp.sqrt(b * b - c)
 
 
 def _sphere_hit(origin: Vec, direction: Vec, axes: Axes, size: Vec) -> Scalar:
@@ -46,14 +45,14 @@ def _capsule_hit(origin: Vec, direction: Vec, axes: Axes, size: Vec) -> Scalar:
     # nearest to where it enters the infinite cylinder.
     along, height = direction.dot(axes[2]), origin.dot(axes[2])
     b, c = direction.dot(origin), origin.dot(origin) - size.x * size.x
-    flat_a, flat_b = jnp.maximum(1.0 - along * along, 1e-9), b - height * along
-    t = (-flat_b - _root(flat_b * flat_b - flat_a * (c - height * height))) / flat_a
-    z = jnp.clip(height + t * along, -size.y, size.y)
+    flat_a, flat_b = larger(1.0 - along * along, 1e-9), b - height * along
+    t = (-flat_b - jnp.sqrt(flat_b * flat_b - flat_a * (c - height * height))) / flat_a
+    z = clamp(height + t * along, -size.y, size.y)
     return _entry(b - z * along, c + z * (z - 2 * height))
 
 
 def _capsule_normal(point: Vec, axes: Axes, size: Vec) -> Vec:
-    return point - axes[2] * jnp.clip(point.dot(axes[2]), -size.y, size.y)
+    return point - axes[2] * clamp(point.dot(axes[2]), -size.y, size.y)
 
 
 def _ellipsoid_hit(origin: Vec, direction: Vec, axes: Axes, size: Vec) -> Scalar:
@@ -75,8 +74,8 @@ def _cylinder_hit(origin: Vec, direction: Vec, axes: Axes, size: Vec) -> Scalar:
     a, b, moment = dx * dx + d.y * d.y, o.x * dx + o.y * d.y, o.x * d.y - o.y * dx
     discriminant = a * size.x * size.x - moment * moment
     near, far = _slab(o.z, d.z, size.y)
-    enter = jnp.maximum(near, (-b - _root(discriminant)) / a)
-    leave = jnp.minimum(far, (-b + _root(discriminant)) / a)
+    enter = larger(near, (-b - _root(discriminant)) / a)
+    leave = smaller(far, (-b + _root(discriminant)) / a)
     return jnp.where((discriminant > 0) & (enter < leave), enter, MISS)
 
 
@@ -89,20 +88,20 @@ def _cylinder_normal(point: Vec, axes: Axes, size: Vec) -> Vec:
 
 def _box_hit(origin: Vec, direction: Vec, axes: Axes, size: Vec) -> Scalar:
     x, y, z = map(_slab, to_local(axes, origin), to_local(axes, direction), size)
-    enter = jnp.maximum(jnp.maximum(x[0], y[0]), z[0])
-    return jnp.where(enter < jnp.minimum(jnp.minimum(x[1], y[1]), z[1]), enter, MISS)
+    enter = larger(larger(x[0], y[0]), z[0])
+    return jnp.where(enter < smaller(smaller(x[1], y[1]), z[1]), enter, MISS)
 
 
 def _box_normal(point: Vec, axes: Axes, size: Vec) -> Vec:
     local = to_local(axes, point)
     excess = local.map(jnp.abs) - size
-    largest = jnp.maximum(jnp.maximum(excess.x, excess.y), excess.z)
+    largest = larger(larger(excess.x, excess.y), excess.z)
     return to_world(axes, local.map(lambda p, e: jnp.where(e >= largest, p, 0.0), excess))
 
 
 def _plane_hit(origin: Vec, direction: Vec, axes: Axes, size: Vec) -> Scalar:
     o, d = to_local(axes, origin), to_local(axes, direction)
-    t = -o.z / _nonzero(d.z)
+    t = -o.z / d.z
     inside = (jnp.abs(o.x + t * d.x) <= size.x) & (jnp.abs(o.y + t * d.y) <= size.y)
     return jnp.where(inside & (d.z < 0), t, MISS)
 
@@ -119,7 +118,7 @@ def _box_bound(axes: Axes, size: Vec) -> tuple[Vec, Scalar]:
         (axes[1] * y, x * x + z * z),
         (axes[2] * z, x * x + y * y),
     ]
-    half, square = where(x > jnp.maximum(y, z), along[0], where(y > z, along[1], along[2]))
+    half, square = where(x > larger(y, z), along[0], where(y > z, along[1], along[2]))
     return half, jnp.sqrt(square)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import jax
@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxgap.render.layout import Item
-from jaxgap.render.lighting import Material
 from jaxgap.render.shapes import MISS, SHAPES
 from jaxgap.render.vec import Axes, Scalar, Vec
 
@@ -21,14 +20,13 @@ class Solid(NamedTuple):
     center: Vec
     axes: Axes
     size: Vec
-    material: Material
+    rgb: Vec
 
     @classmethod
-    def of(cls, table: jax.Array) -> "Solid":
-        """Splits the first axis of a `Solids.table`."""
-        rows = jnp.unstack(table)
-        center, x, y, z, size, rgb, finish = (Vec(*rows[i : i + 3]) for i in range(0, 21, 3))
-        return cls(center, (x, y, z), size, Material(rgb, *finish))
+    def of(cls, rows: Sequence[jax.Array]) -> "Solid":
+        """From the rows of a `Solids.table`."""
+        center, x, y, z, size, rgb = (Vec(*rows[i : i + 3]) for i in range(0, 18, 3))
+        return cls(center, (x, y, z), size, rgb)
 
     def hit(self, shape: int, origin: Vec, direction: Vec, beyond: Scalar) -> jax.Array:
         """The distance at which a unit ray enters, or `MISS` if that is not past `beyond`."""
@@ -40,8 +38,7 @@ class Solids(struct.PyTreeNode):
     """Some of a scene's primitives. A tendon is several.
 
     Attributes:
-      table: (21, solids). Three rows each for the centre, the three axes, the size and the colour;
-        then emission, specular strength and shininess.
+      table: (18, solids). Three rows each for the centre, each axis, the size and the colour.
       items: what each is a part of.
       numbers: which of the scene's each is.
     """
@@ -57,8 +54,12 @@ class Solids(struct.PyTreeNode):
         return ((number, *self.get(number)) for number in self.numbers)
 
     def get(self, number: int) -> tuple[Item, Solid]:
-        column = self.numbers.index(number)
-        return self.items[column], Solid.of(self.table[:, column])
+        only = self.only(number)
+        return only.items[0], only.shaped()
+
+    def shaped(self, *shape: int) -> Solid:
+        """All at once, with each number an array of this `shape`."""
+        return Solid.of([row.reshape(shape) for row in jnp.split(self.table, len(self.table))])
 
     def those(self, wanted: Callable[[Item], object]) -> Self:
         """The solids whose item is `wanted`."""
@@ -71,6 +72,12 @@ class Solids(struct.PyTreeNode):
             numbers=tuple(self.numbers[column] for column in kept),
         )
 
+    def only(self, number: int) -> Self:
+        at = self.numbers.index(number)
+        return self.replace(
+            table=self.table[:, at : at + 1], items=(self.items[at],), numbers=(number,)
+        )
+
     def by_shape(self) -> Iterator[tuple[int, Self]]:
         for shape in dict.fromkeys(item.shape for item in self.items):
             yield shape, self.those(functools.partial(lambda s, item: item.shape == s, shape))
@@ -80,4 +87,18 @@ class Solids(struct.PyTreeNode):
         first, *others = jnp.unstack(jnp.expand_dims(self.table, range(2, 2 + number.ndim)), axis=1)
         for other, column in zip(self.numbers[1:], others, strict=True):
             first = jnp.where(number == other, column, first)
-        return Solid.of(first)
+        return Solid.of(jnp.unstack(first))
+
+    def finish(self, number: jax.Array) -> list[Scalar]:
+        """`Item.finish` for each sample. What all solids have in common stays a constant."""
+        finish: list[Scalar] = list(self.items[0].finish)
+        for other, item in zip(self.numbers, self.items, strict=True):
+            for i, value in enumerate(item.finish):
+                if value != self.items[0].finish[i]:
+                    finish[i] = jnp.where(number == other, value, finish[i])
+        return finish
+
+    def among(self, number: jax.Array) -> jax.Array:
+        """Where `number` is that of one of these."""
+        matches = (number == other for other in self.numbers)
+        return functools.reduce(jnp.logical_or, matches, jnp.zeros(number.shape, bool))

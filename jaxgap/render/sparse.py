@@ -13,7 +13,9 @@ import numpy as np
 from jaxgap.core.runtime import on_cpu, once
 
 BLOCK = 2  # The side of the squares of pixels that are painted or left together.
+
 _CHUNK = 256  # Pixels. A chunk's samples stay in the fastest caches.
+_SPAN = 512  # The same for planes, which are shaded once in each pixel.
 Paint = Callable[[jax.Array], jax.Array]
 
 
@@ -37,28 +39,33 @@ def paint_blocks(paint: Paint, wanted: jax.Array, frame: jax.Array, size: int) -
     rows, columns = block_corners(size)
     steps = np.arange(BLOCK)
     within, count = (steps[:, None] * size + steps).ravel(), _CHUNK // BLOCK**2
-    ends, room = jnp.cumsum(wanted), len(rows) + count
+    # A running count by two products, as `cumsum` compiles to eight kernels.
+    side = -(-size // BLOCK)
+    below = np.tri(side, dtype=np.float32)
+    in_row = wanted.reshape(side, side).astype(jnp.float32) @ below.T
+    ends = (in_row + np.tril(below, -1) @ in_row[:, -1:]).ravel().astype(jnp.int32)
+    room = side * side + count
     queue = jnp.zeros(room, jnp.int32).at[jnp.where(wanted, ends - 1, room - 1)]
     corners = queue.set(np.int32(rows * size + columns), mode="promise_in_bounds")
 
     def paint_chunk(index: jax.Array, frame: jax.Array) -> jax.Array:
         chunk = jax.lax.dynamic_slice(corners, [index * count], [count])
         # A block that juts out of the frame paints some other pixels, which does no harm.
-        pixels = once(
-            jnp.minimum(chunk + within[:, None].astype(np.int32), size * size - 1).ravel()
-        )
+        pixels = jnp.minimum(chunk + within[:, None].astype(np.int32), size * size - 1).ravel()
         return frame.at[pixels].set(once(paint(pixels)), mode="promise_in_bounds")
 
     return jax.lax.fori_loop(0, (ends[-1] + count - 1) // count, paint_chunk, frame)
 
 
-def paint_span(paint: Paint, wanted: jax.Array, layers: int) -> jax.Array:
-    """`paint(pixels)`, int32 (layers, pixels), from the first `wanted` pixel to the last."""
-    every = jnp.arange(total := len(wanted))
+def paint_span(paint: Paint, wanted: jax.Array, layers: int, size: int) -> jax.Array:
+    """`paint(pixels)`, int32 (layers, pixels), in the rows that the `wanted` blocks span."""
+    total = size * size
     if not on_cpu():
-        return paint(every)
-    first, last = jnp.where(wanted, every, total).min(), jnp.where(wanted, every, -1).max()
-    count = min(_CHUNK, total)
+        return paint(jnp.arange(total))
+    side, count = -(-size // BLOCK), min(_SPAN, total)
+    rows = wanted.reshape(side, side).any(1)
+    first, from_end = jnp.argmax(jnp.stack([rows, rows[::-1]]), axis=1) * BLOCK * size
+    length = jnp.where(rows.any(), side * BLOCK * size - first - from_end, 0)
 
     def paint_chunk(index: jax.Array, painted: jax.Array) -> jax.Array:
         start = jnp.minimum(first + index * count, total - count)
@@ -66,4 +73,4 @@ def paint_span(paint: Paint, wanted: jax.Array, layers: int) -> jax.Array:
         return jax.lax.dynamic_update_slice(painted, chunk, [0, start])
 
     blank = jnp.zeros((layers, total), jnp.int32)
-    return jax.lax.fori_loop(0, (last - first) // count + 1, paint_chunk, blank)
+    return jax.lax.fori_loop(0, (length + count - 1) // count, paint_chunk, blank)

@@ -1,16 +1,14 @@
 """The colour of the solid that each sample sees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 
-from jaxgap.core.runtime import once
 from jaxgap.render import lighting
 from jaxgap.render.shapes import SHAPES
-from jaxgap.render.solids import Solid
-from jaxgap.render.vec import Scalar, Vec, where
+from jaxgap.render.solids import Solids
+from jaxgap.render.vec import Scalar, Vec, smaller, stored, where
 
 # The cosine at which a ray meets the outermost of the 28 facets around one of MuJoCo's shapes.
 _GRAZING = 0.12
@@ -40,30 +38,31 @@ class Sight(NamedTuple):
         return self.origin + self.ray * self.depth
 
 
-def shade(
-    lights: Sequence[lighting.Light], solid: Solid, shapes: Mapping[int, Scalar], sight: Sight
-) -> list[Vec]:
-    """Returns the lighting passes of each sample's `solid`. `shapes` says where it has which shape.
+def shade(lights: Sequence[lighting.Light], solids: Solids, sight: Sight) -> list[Vec]:
+    """Returns the lighting passes of each sample, which sees one of `solids`.
 
     OpenGL colours a sample with its facet's shading extrapolated to the pixel's centre, which
     sharpens outlines. Following it to first order is worth about 6 dB on the bodies.
     """
-    material = solid.material._replace(rgb=once(solid.material.rgb * sight.dim))
+    solid = solids.pick(sight.number)
+    point, rgb = stored((sight.point - solid.center, solid.rgb * sight.dim))
+    material = lighting.Material(rgb, *solids.finish(sight.number))
 
-    def normal_at(point: Vec) -> Vec:
+    def outward(point: Vec) -> Vec:
         normal = None
-        for shape, chosen in shapes.items():
-            own = SHAPES[shape].normal(point - solid.center, solid.axes, solid.size)
-            normal = own if normal is None else where(chosen, own, normal)
+        for shape, alike in solids.by_shape():
+            own = SHAPES[shape].normal(point, solid.axes, solid.size)
+            normal = own if normal is None else where(alike.among(sight.number), own, normal)
         assert normal is not None
-        return once(normal).unit()
+        return normal
 
-    def colors_at(point: Vec) -> list[Vec]:
-        return lighting.passes(lights, sight.point, normal_at(point), -sight.ray, material)
+    def colors_of(normal: Vec) -> list[Vec]:
+        return lighting.passes(lights, sight.point, normal, -sight.ray, material)
 
-    normal, offset = normal_at(sight.point), (sight.centre - sight.ray) * sight.depth
-    slide = offset - sight.ray * (
-        offset.dot(normal) / jnp.minimum(sight.ray.dot(normal), -_GRAZING)
-    )
-    colors, changes = jax.jvp(colors_at, (sight.point,), (once(slide),))
+    long = stored(outward(point))
+    normal, offset = long.unit(), (sight.centre - sight.ray) * sight.depth
+    slide = offset - sight.ray * (offset.dot(normal) / smaller(sight.ray.dot(normal), -_GRAZING))
+    _, change = jax.jvp(outward, (point,), (stored(slide),))
+    normal, change = stored(jax.jvp(Vec.unit, (long,), (stored(change),)))
+    colors, changes = jax.jvp(colors_of, (normal,), (change,))
     return [(color + change).clip(0.0, 1.0) for color, change in zip(colors, changes, strict=True)]

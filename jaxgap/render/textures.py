@@ -11,14 +11,15 @@ import numpy as np
 from flax import struct
 
 from jaxgap.core.runtime import once
-from jaxgap.render.vec import Scalar, Vec, where
+from jaxgap.render.vec import Scalar, Vec, clamp, larger, stored, where
 
 
 class Mipmap(struct.PyTreeNode):
     """Every level of one texture, finest first.
 
     Attributes:
-      texels: flat uint32; three 8-bit weights each. A level holds its faces one after another.
+      texels: flat uint32; three 8-bit weights each. A level holds its faces one after another,
+        each with a border one texel wide: flat textures repeat, and cube faces clamp.
       shapes: (height, width) of a face at each level.
       faces: 6 for a cube map, otherwise 1.
       repeated: whether one stored face stands for all.
@@ -69,56 +70,47 @@ def build_mipmap(faces: np.ndarray, max_width: float = np.inf) -> Mipmap:
     while max(levels[-1].shape[1:3]) > 1:
         levels.append(_halved(_halved(levels[-1], 1), 2))
     levels = [level for level in levels if level.shape[2] <= max_width]
-    flat = np.concatenate([np.rint(level).astype(np.uint32).reshape(-1, 3) for level in levels])
+    border = (0, 0), (1, 1), (1, 1), (0, 0)
+    padded = (np.pad(level, border, "wrap" if len(faces) == 1 else "edge") for level in levels)
+    flat = np.concatenate([np.rint(level).astype(np.uint32).reshape(-1, 3) for level in padded])
     texels = flat[:, 0] | flat[:, 1] << 8 | flat[:, 2] << 16
     return Mipmap(jnp.asarray(texels), tuple(level.shape[1:3] for level in levels), len(faces))
 
 
 def cube_of(image: jax.Array) -> Mipmap:
     """A cube map of one level, with the same uint8 image on each face."""
-    r, g, b = image.reshape(-1, 3).astype(jnp.uint32).T
-    return Mipmap(once(r | g << 8 | b << 16), ((len(image), len(image)),), 6, repeated=True)
+    r, g, b = jnp.unstack(image.astype(jnp.uint32), axis=-1)
+    texels = jnp.pad(r | g << 8 | b << 16, 1, "edge").ravel()
+    return Mipmap(once(texels), ((len(image), len(image)),), 6, repeated=True)
 
 
-def _bilinear(mipmap: Mipmap, level: Scalar, face: Scalar, u: Scalar, v: Scalar) -> Vec:
-    """Weights in [0, 255] at one level. Flat textures repeat; cube faces clamp."""
-    start, offset = jnp.zeros_like(level), 0
-    for index, (rows, columns) in enumerate(mipmap.shapes):
-        start = jnp.where(level == index, offset, start)
-        offset += mipmap.faces * rows * columns
-    height, width = (jnp.maximum(side >> level, 1) for side in mipmap.shapes[0])
-    start += 0 if mipmap.repeated else face * height * width
-
-    def neighbours(coordinate: Scalar, size: Scalar) -> tuple[Scalar, Scalar, Scalar]:
-        at = coordinate * size - 0.5
-        lower = jnp.floor(at).astype(jnp.int32)
-        before, after = (size - 1, 0) if mipmap.faces == 1 else (0, size - 1)
-        upper = jnp.where(lower + 1 >= size, after, lower + 1)
-        return jnp.where(lower < 0, before, lower), upper, at - lower
-
-    def texel(row: Scalar, column: Scalar) -> Vec:
-        packed = mipmap.texels.at[start + row * width + column].get(mode="clip")
-        return Vec(*((packed >> bits & 255).astype(jnp.float32) for bits in (0, 8, 16)))
-
-    left, right, across = neighbours(u, width)
-    top, bottom, down = neighbours(v, height)
-    above = _mix(texel(top, left), texel(top, right), across)
-    return _mix(above, _mix(texel(bottom, left), texel(bottom, right), across), down)
-
-
-def _mix(a: Vec, b: Vec, weight: Scalar) -> Vec:
-    return a + (b - a) * weight
+def _mix(pair: jax.Array, weight: Scalar) -> jax.Array:
+    first, second = jnp.unstack(pair)
+    return first + (second - first) * weight
 
 
 def _trilinear(mipmap: Mipmap, face: Scalar, uv: Scalar, duv_dx: Scalar, duv_dy: Scalar) -> Vec:
-    height, width = mipmap.shapes[0]
-    footprint = jnp.maximum(*((d[0] * width) ** 2 + (d[1] * height) ** 2 for d in (duv_dx, duv_dy)))
+    """Weights in [0, 1]: four texels around `uv`, in each of the two nearest levels."""
+    rows, columns = mipmap.shapes[0]
+    footprint = larger(*((d[0] * columns) ** 2 + (d[1] * rows) ** 2 for d in (duv_dx, duv_dy)))
     last = len(mipmap.shapes) - 1
-    detail = jnp.clip(0.5 * jnp.log2(footprint + 1e-12), 0, last)
-    level = detail.astype(jnp.int32)
-    fine = _bilinear(mipmap, level, face, *uv)
-    coarse = _bilinear(mipmap, jnp.minimum(level + 1, last), face, *uv)
-    return _mix(fine, coarse, detail - level) * (1 / 255)
+    detail, u, v = stored((clamp(0.5 * jnp.log2(footprint + 1e-12), 0, last), *uv))
+    level = jnp.minimum(detail.astype(jnp.int32) + np.array([[0], [1]], np.int32), last)
+    height, width = (jnp.maximum(side >> level, 1) for side in (rows, columns))
+    start, offset = jnp.zeros_like(level), 0
+    for index, (rows, columns) in enumerate(mipmap.shapes):
+        start = jnp.where(level == index, offset, start)
+        offset += mipmap.faces * (rows + 2) * (columns + 2)
+    x, y = once(jnp.stack([u * width + 0.5, v * height + 0.5]))
+    row = y.astype(jnp.int32) + (0 if mipmap.repeated else face * (height + 2))
+    first, stride = stored((start + row * (width + 2) + x.astype(jnp.int32), width + 2))
+    right, down = np.indices((2, 2), np.int32)[..., None, None]
+    corners = once(mipmap.texels.at[first + right + down * stride].get(mode="clip"))
+    weights = corners[..., None, :] >> np.array([[0], [8], [16]], np.uint32) & 255
+    weights = weights.astype(jnp.int32).astype(jnp.float32)
+    for fraction in (x[:, None], y[:, None], detail):
+        weights = _mix(weights, fraction - jnp.floor(fraction))
+    return Vec.of(once(weights * (1 / 255)))
 
 
 def colored(palette: jax.Array, weights: Vec) -> Vec:

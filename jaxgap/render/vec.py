@@ -4,12 +4,29 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
+from jaxgap.core.runtime import once
+
 Scalar = Any  # A Python number, or an array with one entry per sample.
+Tree = TypeVar("Tree")
+
+
+# `jnp.maximum` and `jnp.clip` pass NaN on, which takes a CPU several instructions in place of one.
+def larger(a: Scalar, b: Scalar) -> jax.Array:
+    return jnp.where(a > b, a, b)
+
+
+def smaller(a: Scalar, b: Scalar) -> jax.Array:
+    return jnp.where(a < b, a, b)
+
+
+def clamp(x: Scalar, lo: Scalar, hi: Scalar) -> jax.Array:
+    """NaN becomes `lo`."""
+    return smaller(larger(x, lo), hi)
 
 
 @jax.tree_util.register_dataclass
@@ -56,7 +73,7 @@ class Vec:
         return self * (1.0 / jnp.sqrt(self.dot(self) + 1e-30))
 
     def clip(self, lo: float, hi: float) -> Vec:
-        return self.map(lambda a: jnp.clip(a, lo, hi))
+        return self.map(lambda a: clamp(a, lo, hi))
 
 
 Axes = tuple[Vec, Vec, Vec]
@@ -79,3 +96,11 @@ def to_world(axes: Axes, v: Vec) -> Vec:
 def where(condition: Scalar, a: Any, b: Any) -> Any:
     """`jnp.where` over two trees of one structure, such as two `Vec`s."""
     return jax.tree.map(lambda p, q: jnp.where(condition, p, q), a, b)
+
+
+def stored(tree: Tree) -> Tree:
+    """`once`, in one kernel and not one for each leaf. The leaves are broadcast together."""
+    leaves, structure = jax.tree.flatten(tree)
+    return jax.tree.unflatten(
+        structure, jnp.unstack(once(jnp.stack(jnp.broadcast_arrays(*leaves))))
+    )

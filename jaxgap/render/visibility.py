@@ -11,7 +11,7 @@ import numpy as np
 from jaxgap.core.runtime import once
 from jaxgap.render.shapes import MISS, PLANE
 from jaxgap.render.solids import Solid, Solids
-from jaxgap.render.vec import Scalar, Vec
+from jaxgap.render.vec import Scalar, Vec, smaller
 
 
 class Hit(NamedTuple):
@@ -28,7 +28,7 @@ def _of_each(
     groups = [
         value(
             shape,
-            Solid.of(alike.table[..., None, None]),
+            alike.shaped(-1, 1, 1),
             np.array(alike.numbers, np.int32)[:, None, None],
         )
         for shape, alike in solids.by_shape()
@@ -62,10 +62,4 @@ def blocked(
         return jnp.where(own == number, MISS, solid.hit(shape, origin, direction, 0.0))
 
     entries = _of_each(solids.those(lambda item: item.shape != PLANE), entry)
-    return functools.reduce(jnp.minimum, entries, jnp.full(own.shape, MISS)) < distance
-
-
-def among(number: jax.Array, solids: Solids) -> jax.Array:
-    """Where `number` is that of one of `solids`."""
-    matches = (number == other for other in solids.numbers)
-    return functools.reduce(jnp.logical_or, matches, jnp.zeros(number.shape, bool))
+    return functools.reduce(smaller, entries, jnp.full(own.shape, MISS)) < distance
