@@ -105,18 +105,17 @@ class SensorAgent:
 class StudentNetwork(nn.Module):
     def __init__(self, s: Settings, actions: int):
         super().__init__()
-        side = (s.image_size // 4 - 4) // 2 + 1
-        self.first = nn.Conv2d(3, 16, 4, 4)
-        self.second = nn.Conv2d(16 * s.frame_stack, 64, 4, 2)
-        self.projection = projection(64 * side**2, s.feature_size)
+        side = s.image_size // 8
+        self.first = nn.Conv2d(3 * s.frame_stack, 32, 4, 4)
+        self.second = nn.Conv2d(32, 32, 2, 2)
+        self.projection = projection(32 * side**2, s.feature_size)
         self.mlp = _mlp(s.feature_size, s.hidden_size, actions)
         self.readout = nn.Linear(s.feature_size, s.sensor_size)
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """From uint8 (batch, frames, H, W, 3) to the action and the sensors."""
-        x = self.first(frames.flatten(0, 1).permute(0, 3, 1, 2) / 255 - 0.5).relu()
-        x = x.unflatten(0, frames.shape[:2]).flatten(1, 2)
-        x = self.second(x.contiguous(memory_format=torch.channels_last)).relu()
+        stacks = frames.permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2)
+        x = self.second(self.first(stacks / 255 - 0.5).relu()).relu()
         projected = self.projection(x.permute(0, 2, 3, 1).flatten(1))
         return self.mlp(projected).tanh(), self.readout(projected)
 

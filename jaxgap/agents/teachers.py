@@ -12,7 +12,7 @@ from jaxgap.core.policy import Policy, first_stack
 from jaxgap.core.settings import Settings, resolve
 from jaxgap.envs import Env, Task
 
-_SENSOR_WEIGHT = 0.3
+_SENSOR_WEIGHT = 1.0
 _LARGEST_SHARE = 0.75  # Of a budget that the user gives, for a teacher that is yet to be trained.
 _SHARED = ("preset", "task", "seed", "action_repeat", "episode_frames", "actuator_noise")
 

@@ -228,7 +228,7 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
             "nets.encoders:SIMGRL_SMALL",
             "small, with 1 layer that sees each frame alone",
         ),
-        ("student", "nets.encoders:STUDENT", "simgrl-small with twice the outputs, for students"),
+        ("student", "nets.encoders:STUDENT", "2 convolutions over patches that do not overlap"),
         ("impala", "nets.impala:Impala", "IMPALA's 3 residual stacks"),
         ("nature", "nets.encoders:NATURE", "DQN's 3 convolutions"),
         ("der", "nets.encoders:DER", "data-efficient Rainbow's 2 convolutions"),

@@ -35,6 +35,7 @@ QUICK = FAST | {
     "critic_tau": 0.02,
     "temperature_learning_rate": 1e-3,
     "episodes": 10,
+    "switch_points": 5,
     "eval_every_steps": 8_400,
 }
 
@@ -48,6 +49,7 @@ SMOKE = QUICK | {
     "num_envs": 2,
     "warmup_steps": 20,
     "episodes": 2,
+    "switch_points": 10,
     "log_every_steps": 20,
     "overlay_images": 16,
 }
@@ -109,7 +111,8 @@ STUDENTS = {
         "warmup_steps": 15_000,
         "updates_per_step": 0.4,
         "encoder": "student",
-        "feature_size": 128,
+        "feature_size": 192,
+        "hidden_size": 192,
         "learning_rate": 2e-3,
         "eval_every_steps": 0,
     },

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from jaxgap.core import threads
 from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import Policy
 from jaxgap.core.runtime import program
@@ -106,6 +107,7 @@ def linearize(
     size = run.before.shape[-1]
     scale, matrices, norms = pixel_scale(run.frames[0]), [], []
     for t in steps:
+        threads.stop_if_abandoned()
         draw = noise.steps[episode, t]
         taken = run.actions[t, episode].astype(state_at(t).qpos.dtype)
         jacobian = np.asarray(_step_jacobians(env, state_at(t), taken, draw), np.float64)

@@ -7,10 +7,12 @@ from typing import Protocol
 
 import jax
 import numpy as np
+from tqdm import tqdm
 
+from jaxgap.core import threads
 from jaxgap.core.policy import Policy, first_stack
 from jaxgap.core.progress import new_bar
-from jaxgap.core.runtime import cache_programs_on_disk
+from jaxgap.core.runtime import cache_programs_on_disk, on_cpu
 from jaxgap.core.settings import MAX_EPISODES, check_range
 from jaxgap.envs import Env, Noise, batched
 from jaxgap.measure import play
@@ -68,16 +70,23 @@ class Pair:
     first: bool
     clean: Trajectory
     test: Trajectory
+    # Python 3.11's cached_property would make all threads wait for one lock.
+    _views: dict[str, View] = dataclasses.field(default_factory=dict, init=False)
 
-    @functools.cached_property
+    def _watched(self, name: str, env: Env, run: View) -> View:
+        if name not in self._views:
+            self._views[name] = play.watch(env, self.setup.policy, self.noise, run)
+        return self._views[name]
+
+    @property
     def shifted_at_clean(self) -> View:
         """The test environment, visiting the clean run's states."""
-        return play.watch(self.test_env, self.setup.policy, self.noise, self.clean)
+        return self._watched("shifted", self.test_env, self.clean)
 
-    @functools.cached_property
+    @property
     def clean_at_test(self) -> View:
         """The clean environment, visiting the test run's states."""
-        return play.watch(self.setup.env, self.setup.policy, self.noise, self.test)
+        return self._watched("clean", self.setup.env, self.test)
 
     def examples(self) -> tuple[np.ndarray, np.ndarray]:
         """A few observations of the clean run's states under the shift, and the policy's noise."""
@@ -104,6 +113,24 @@ def _rehearse(setup: Setup) -> None:
     policy.step(policy.init(key), obs, env.sample_step(key, 0).policy)
 
 
+def _at_a_time(setup: Setup) -> int:
+    """Each shift at work holds its own frames, so no more than two run side by side.
+
+    A user's Python policy need not be safe on threads, and they would not inherit `enable_x64`.
+    """
+    safe = setup.policy.differentiable and not jax.enable_x64.value
+    return min(threads.cores(), 2) if safe and on_cpu() and setup.env.image_size else 1
+
+
+def _under_shift(on_clean: Pair, env: Env, measurements: Sequence[Measurement], bar: tqdm) -> None:
+    env = env.holding(on_clean.noise)
+    test = play.play(env, on_clean.setup.policy, on_clean.noise)
+    pair = dataclasses.replace(on_clean, test_env=env, test=test)
+    for measurement in measurements:
+        measurement.add(pair)
+    bar.update(pair.count)
+
+
 def run(
     setup: Setup,
     test_envs: Sequence[Env],
@@ -111,7 +138,10 @@ def run(
     on_shift: Callable[[], Sequence[Measurement]],
     progress: bool = False,
 ) -> Results:
-    """Plays each batch clean and under every shift. Only one batch is held at a time."""
+    """Plays each batch clean and under every shift. Only one batch is held at a time.
+
+    The measurements `on_clean` add each batch first, in any order; then each shift's do, in theirs.
+    """
     cache_programs_on_disk()
     env, policy = setup.env, setup.policy
     tests = {
@@ -124,13 +154,12 @@ def run(
     with new_bar(progress, total=total, desc="measure", unit="episode", leave=False) as bar:
         for index, (noise, count) in enumerate(play.noise_batches(env, keys, setup.batch_size)):
             clean = play.play(env, policy, noise)
-            for test_env, measurements in [(env, on_clean), *tests.values()]:
-                test_env = test_env.holding(noise)
-                test = clean if measurements is on_clean else play.play(test_env, policy, noise)
-                pair = Pair(setup, test_env, noise, count, index == 0, clean, test)
-                for measurement in measurements:
-                    measurement.add(pair)
-                bar.update(count)
+            pair = Pair(setup, env.holding(noise), noise, count, index == 0, clean, clean)
+            works = [functools.partial(measurement.add, pair) for measurement in on_clean]
+            threads.side_by_side(works, _at_a_time(setup))
+            bar.update(count)
+            works = [functools.partial(_under_shift, pair, *test, bar) for test in tests.values()]
+            threads.side_by_side(works, _at_a_time(setup))
     results = {}
     for name, (test_env, measurements) in ({"clean": (env, on_clean)} | tests).items():
         results[name] = Findings(name, test_env.shift.assets)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgap.core import threads
 from jaxgap.core.policy import Policy, first_stack, push_frame
 from jaxgap.core.runtime import on_cpu, program, raw_key, stream
 from jaxgap.envs import AnyEnv, Env, Noise, State, batched
@@ -106,6 +107,7 @@ def _responder(env: Env, policy: Policy, noise: Noise) -> Callable[[State, StepN
 
     def respond(state: State, draw: StepNoise) -> Any:
         nonlocal carry, stack
+        threads.stop_if_abandoned()
         frame = batched.observe(env, policy, state)
         stack = stacked(stack, frame, policy.frame_stack)
         carry, action, features = act(policy, carry, stack, draw.policy)

@@ -16,7 +16,7 @@ from jaxgap.measure.pairs import Pair, Setup
 
 DELTA = 0.05
 _TEST_STEPS = 8
-_REPLAYED = 100  # A long run has thousands of training episodes.
+_REPLAYED = 30  # A long run has thousands of training episodes.
 _SYSTEM = ("L_t1", "L_t2", "L_pi1", "L_r1", "L_r2")
 
 

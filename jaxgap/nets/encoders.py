@@ -218,6 +218,4 @@ SIMGRL = functools.partial(
 SIMGRL_SMALL = functools.partial(
     ConvEncoder, (Layer(16, 4, 4), Layer(32, 4, 2)), as_matmul=True, per_frame=1
 )
-STUDENT = functools.partial(
-    ConvEncoder, (Layer(16, 4, 4), Layer(64, 4, 2)), as_matmul=True, per_frame=1
-)
+STUDENT = functools.partial(ConvEncoder, (Layer(32, 4, 4), Layer(32, 2, 2)), as_matmul=True)

@@ -190,7 +190,7 @@ def _with_teacher(planned: Plan, progress: bool) -> Plan:
 def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) -> None:
     settings = planned.settings
     options = {
-        "switch_points": bounds.SWITCH_POINTS,
+        "switch_points": settings.switch_points,
         "linearized_episodes": bounds.LINEARIZED_EPISODES,
     }
     contexts = planned.train_env if planned.train_env.shift.parts else None
