@@ -307,3 +307,22 @@ def test_kinematics_match_mujoco(task):
     for kind, (pos, rot) in {"geom": geoms, "cam": fidelity.stacked(cameras)}.items():
         np.testing.assert_allclose(pos, getattr(data, f"{kind}_xpos"), atol=1e-5)
         np.testing.assert_allclose(rot.reshape(-1, 9), getattr(data, f"{kind}_xmat"), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("contents", "size"),
+    [
+        ("", 1),
+        ('<geom type="plane" size="90 90 .1"/><light pos="0 0 2"/>', 9),
+        ('<geom size=".4" rgba="1 0 0 .5"/>', 9),
+    ],
+)
+def test_scenes_without_planes_solids_or_joints(opengl, contents, size):
+    text = f'<mujoco><worldbody><camera pos="0 0 2"/>{contents}</worldbody></mujoco>'
+    spec = mujoco.MjSpec.from_string(text)
+    data = mujoco.MjData(model := spec.compile())
+    mujoco.mj_forward(model, data)
+    with mujoco.Renderer(model, size, size) as reference:
+        reference.update_scene(data, 0)
+        expected = reference.render()
+    assert peer.psnr(Renderer.create(spec, size)(data.qpos), expected) > 30

@@ -16,14 +16,17 @@ from jaxgap.render.scene import Scene
 from jaxgap.render.vec import Vec, stored, where
 
 Mipmaps = Mapping[int, textures.Mipmap]
-SKY = 255  # In place of a plane's number.
+
+
+def _byte(word: jax.Array, index: int | jax.Array) -> jax.Array:
+    return word >> 8 * index & 255
 
 
 class Grounds(NamedTuple):
     """The opaque planes, by their numbers among the solids.
 
     Attributes:
-      seen: (pixels,), a byte for each sample: the number of the plane that it sees, or `SKY`.
+      seen: (pixels,), a byte for each sample: the number of the plane that it sees, or of none.
       passes: (pixels,) each, the packed colours of a plane's lighting passes.
       shown: (blocks,), whether any sample of a block sees the plane.
     """
@@ -47,7 +50,7 @@ class Backdrop(NamedTuple):
         return stored(jax.tree.map(take, self))
 
     def number(self, sample: int | jax.Array) -> jax.Array:
-        return self.seen >> 8 * sample & 255
+        return _byte(self.seen, sample)
 
     def colors(self, number: jax.Array) -> list[jax.Array]:
         """The packed passes of samples that see plane `number`. The sky has only the first."""
@@ -69,9 +72,22 @@ def sky_weights(mipmaps: Mipmaps, view: tuple[Scene, jax.Array | None]) -> jax.A
     if layout.sky is None:
         return jnp.zeros((3, layout.size**2), jnp.float32)
     mipmap = mipmaps[layout.sky] if image is None else textures.cube_of(image)
-    through = rays.through(layout, scene.axes, jnp.arange(layout.size**2))
+    through = rays.through(layout, scene.axes)
     turned = (Vec(v.x, v.z, -v.y) for v in through[:3])
     return jnp.stack(list(textures.sample_cube(mipmap, *turned)))
+
+
+def _paint(
+    mipmaps: Mipmaps,
+    view: tuple[Scene, jax.Array],
+    plane: int,
+    vertices: jax.Array | None,
+    pixels: jax.Array,
+) -> jax.Array:
+    (scene, palettes), pixels = once((view, pixels))  # As in `foreground.paint`.
+    through = rays.through(scene.layout, scene.axes, pixels)
+    colors = ground.shade(scene, plane, through, mipmaps, palettes, vertices)
+    return jnp.stack([levels.pack(color) for color in colors])
 
 
 @jax.jit
@@ -79,21 +95,14 @@ def grounds(mipmaps: Mipmaps, view: tuple[Scene, jax.Array]) -> Grounds:
     """Of a scene that holds only its opaque planes, and the colours of each texture."""
     scene = view[0]
     layout, planes = scene.layout, scene.solids
-    ray = rays.through(layout, scene.axes, jnp.arange(layout.size**2)).samples
-    number = visibility.nearest(planes, rays.EYE, ray, layout.near, 8).number
+    ray = rays.through(layout, scene.axes).samples
+    bits = (max(planes.numbers, default=0) + 1).bit_length()
+    number = visibility.nearest(planes, rays.EYE, ray, layout.near, bits).number
     seen = once(sum(row << 8 * i for i, row in enumerate(number)))
-    passes, shown = {}, {}
+    passes, shown, layers = {}, {}, 1 + len(scene.casting)
     for plane in planes.numbers:
-
-        def paint(pixels: jax.Array, plane: int = plane) -> jax.Array:
-            (scene, palettes), pixels = once((view, pixels))
-            through = rays.through(layout, scene.axes, pixels)
-            colors = ground.shade(scene, plane, through, mipmaps, palettes)
-            return jnp.stack([levels.pack(color) for color in colors])
-
-        matches = ((seen >> 8 * i & 255) == plane for i in range(layout.samples))
+        matches = (_byte(seen, i) == plane for i in range(layout.samples))
         shown[plane] = sparse.in_blocks(functools.reduce(jnp.logical_or, matches), layout.size)
-        passes[plane] = list(
-            sparse.paint_span(paint, shown[plane], 1 + len(scene.casting), layout.size)
-        )
+        paint = functools.partial(_paint, mipmaps, view, plane, ground.vertex_colors(scene, plane))
+        passes[plane] = list(sparse.paint_span(paint, shown[plane], layers, layout.size))
     return Grounds(seen, passes, shown)

@@ -78,7 +78,7 @@ def _touched(capsules: Capsules, ray: Vec, spread: float) -> jax.Array:
     return ~(s * (a * s + 2 * b) - at * at > room)  # Also where a number is not finite.
 
 
-def covered(layout: Layout, scene: Scene, shown: dict[int, Scalar]) -> jax.Array:
+def covered(layout: Layout, scene: Scene, shown: dict[int, jax.Array]) -> jax.Array:
     """A flag for each block. `shown` has, by its number, the blocks that show each ground."""
     row, column = sparse.block_corners(layout.size)
     bodies = scene.solids.those(lambda item: not item.is_ground)

@@ -15,7 +15,7 @@ from jaxgap.render.backdrop import Backdrop, Mipmaps
 from jaxgap.render.scene import Scene
 from jaxgap.render.shapes import MISS
 from jaxgap.render.surface import Sight
-from jaxgap.render.vec import Scalar, Vec, stored, where
+from jaxgap.render.vec import Scalar, Vec, stored, stored_unit, where
 
 _BLACK = Vec(0.0, 0.0, 0.0)
 
@@ -50,7 +50,7 @@ def _in_light(
     point = first.point
     for number, _, plane in scene.grounds:
         point = where((behind == number) & ~direct, centre * ground.depth(plane, centre), point)
-
+    point = stored(point)
     blocked = functools.partial(visibility.blocked, scene.solids, first.number)
     hidden = (lighting.shadowed(light, point, blocked) for light in scene.casting)
     return [True, *(once(flag.astype(jnp.float32)) == 0 for flag in hidden)]
@@ -61,11 +61,12 @@ def paint(
 ) -> jax.Array:
     """The packed colours of `pixels`."""
     layout, bits = scene.layout, len(scene.solids).bit_length()
-    # Tied to the pixels, the scene's arithmetic is not lifted out of the loop, a kernel a number.
+    # XLA would lift the scene's own arithmetic out of the loop over chunks, and compile a kernel
+    # for each number. Tied to the pixels, it stays here.
     scene, palettes, pixels = once((scene, palettes, pixels))
     through = rays.through(layout, scene.axes, pixels)
     through = through._replace(centre=stored(through.centre))
-    ray, backdrop = stored(through.samples.unit()), backdrop.at(pixels)
+    ray, backdrop = stored_unit(through.samples), backdrop.at(pixels)
     behind = backdrop.number(jnp.arange(layout.samples, dtype=jnp.int32)[:, None])
 
     opaque = scene.solids.those(lambda item: item.opaque)
@@ -79,8 +80,8 @@ def paint(
     for number, item, plane in scene.solids.those(lambda item: item.reflectance):
         up, mirrored = plane.axes[2], (behind == number) & ~direct
         eye = up * (2 * plane.center.dot(up))
-        bounced, centre = (v - up * (2 * v.dot(up)) for v in (first.ray, first.centre))
-        image = visibility.nearest(opaque, eye, stored(bounced), first.depth, bits)
+        bounced, centre = (stored(v - up * (2 * v.dot(up))) for v in (first.ray, first.centre))
+        image = visibility.nearest(opaque, eye, bounced, first.depth, bits)
         depth = jnp.where(mirrored, image.depth, 0.0)
         reflection = Sight(eye, bounced, centre, depth, image.number, item.reflectance)
         sight = where(mirrored, reflection, first)
@@ -88,8 +89,9 @@ def paint(
 
     color = _BLACK
     if opaque:
-        depth, ray = stored((jnp.where(shown, sight.depth, 1.0), sight.ray))
-        passes = surface.shade(scene.lights, opaque, sight._replace(depth=depth, ray=ray))
+        depth, number = once((jnp.where(shown, sight.depth, 1.0), sight.number))
+        sight = sight._replace(depth=depth, number=number)
+        passes = surface.shade(scene.lights, opaque, sight)
         for part, reaches in zip(passes, lit, strict=True):
             color += where(shown & (reaches | ~direct), part, _BLACK)
     if reflection is not None:

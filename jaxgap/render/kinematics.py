@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxgap.render.vec import Vec
-
 _JOINTS = [int(getattr(mujoco.mjtJoint, f"mjJNT_{n}")) for n in ("FREE", "BALL", "SLIDE", "HINGE")]
 _Mode = mujoco.mjtCamLight
+_SKEWS = np.cross(np.eye(3), np.eye(3)[:, None])  # The cross product with each axis, as a matrix.
 
 
 class Frame(NamedTuple):
@@ -69,20 +68,12 @@ def _joints(model: mujoco.MjModel, qpos: jax.Array) -> tuple[jax.Array, jax.Arra
 
 def _transforms(shift: jax.Array, quat: jax.Array, anchor: np.ndarray) -> jax.Array:
     """Matrices (frames, 4, 4) that turn about `anchor` and then shift."""
-    w, x, y, z = jnp.unstack(quat, axis=1)
-    twice = 2 / (w * w + x * x + y * y + z * z)
-    rows = (
-        Vec(-y * y - z * z, x * y - w * z, x * z + w * y) * twice,
-        Vec(x * y + w * z, -x * x - z * z, y * z - w * x) * twice,
-        Vec(x * z - w * y, y * z + w * x, -x * x - y * y) * twice,
-    )
-    entries = [
-        entry
-        for i, row in enumerate(rows)
-        for entry in (*row, shift[:, i] - row.dot(Vec(*anchor.T)))
-    ]
-    change = jnp.stack([*entries, *[jnp.zeros_like(w)] * 4], axis=1).reshape(-1, 4, 4)
-    return change + np.eye(4)
+    w, v = quat[:, :1, None], quat[:, 1:]
+    skew = (v[:, :, None, None] * _SKEWS).sum(1)
+    square = v[:, :, None] * v[:, None] - (v * v).sum(1)[:, None, None] * np.eye(3)
+    change = (w * skew + square) * (2 / (quat * quat).sum(1))[:, None, None]
+    change = jnp.dstack([change, shift - apply(change, anchor[:, None])])
+    return jnp.pad(change, ((0, 0), (0, 1), (0, 0))) + np.eye(4)
 
 
 def _chained(transforms: jax.Array, parents: np.ndarray) -> jax.Array:
@@ -93,9 +84,8 @@ def _chained(transforms: jax.Array, parents: np.ndarray) -> jax.Array:
 
     def extend(below: jax.Array, ancestors: jax.Array) -> tuple[jax.Array, None]:
         above = below.at[ancestors].get(mode="promise_in_bounds")
-        return jax.tree.reduce(
-            jnp.add, [above[..., k, None] * below[:, None, k] for k in range(4)]
-        ), None
+        terms = [above[..., k, None] * below[:, None, k] for k in range(4)]
+        return sum(terms[1:], terms[0]), None
 
     return jax.lax.scan(extend, transforms, jnp.array(np.stack(rounds)))[0]
 

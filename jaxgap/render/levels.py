@@ -15,15 +15,16 @@ _SHIFTS = (0, 10, 20)
 _ONES = sum(1 << shift for shift in _SHIFTS)
 
 
-def pack(color: Vec) -> jax.Array:
-    """Rounds a colour in [0, 1]."""
+def pack(color: Vec, top: int = 255) -> jax.Array:
+    """Clips a colour to [0, 1] and rounds it to levels up to `top`. Only 255 can be added."""
     # From 2**23 a float counts in ones, so its lowest bits are the level. A cast costs far more.
-    r, g, b = ((c * 255 + 2**23).astype(jnp.float32).view(jnp.int32) & 255 for c in color)
+    rounded = color.clip(0.0, 1.0) * top + 2**23
+    r, g, b = (c.astype(jnp.float32).view(jnp.int32) & top for c in rounded)
     return r | g << _SHIFTS[1] | b << _SHIFTS[2]
 
 
-def unpack(packed: jax.Array) -> Vec:
-    return Vec(*((packed >> shift & 255).astype(jnp.float32) * (1 / 255) for shift in _SHIFTS))
+def unpack(packed: jax.Array, top: int = 255) -> Vec:
+    return Vec(*((packed >> shift & top).astype(jnp.float32) * (1 / top) for shift in _SHIFTS))
 
 
 def add(colors: Sequence[jax.Array]) -> jax.Array:

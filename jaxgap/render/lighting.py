@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 
-from jaxgap.render.vec import Scalar, Vec, larger, stored, where
+from jaxgap.render.vec import Scalar, Vec, larger, smaller, stored, stored_unit, where
 
 
 class Material(NamedTuple):
@@ -46,13 +47,14 @@ def _power(base: Scalar, exponent: Scalar) -> Scalar:
 
 
 def _reflected(light: Light, point: Vec, normal: Vec, to_eye: Vec, material: Material) -> Vec:
-    to_light = -light.direction
+    # The cosines from the direction of the light to the normal, and to the direction of the eye.
+    facing, seen = -normal.dot(light.direction), -to_eye.dot(light.direction)
     strength: Scalar = 1.0
     if light.optics.cutoff is not None:
         offset = light.pos - point
-        to_light = offset.unit()
-        distance = offset.dot(to_light)
-        cosine = -to_light.dot(light.direction)
+        inverse = jax.lax.rsqrt(offset.dot(offset))
+        distance = offset.dot(offset) * inverse
+        facing, seen, cosine = (offset.dot(v) * inverse for v in (normal, to_eye, -light.direction))
         constant, linear, quadratic = light.optics.attenuation
         falloff = (
             constant + distance * (linear + distance * quadratic)
@@ -61,8 +63,9 @@ def _reflected(light: Light, point: Vec, normal: Vec, to_eye: Vec, material: Mat
         )
         beam = _power(cosine, light.optics.exponent) / falloff
         strength = jnp.where(cosine >= math.cos(light.optics.cutoff), beam, 0.0)
-    facing = normal.dot(to_light)
-    gloss = _power(normal.dot((to_light + to_eye).unit()), material.shininess * 128)
+    # The cosine between the normal and the direction halfway from the light's to the eye's.
+    halfway = (facing + normal.dot(to_eye)) * jax.lax.rsqrt(larger(2 + 2 * seen, 1e-6))
+    gloss = _power(smaller(halfway, 1.0), material.shininess * 128)
     diffuse, specular = larger(facing, 0.0), jnp.where(facing > 0, gloss * material.specular, 0.0)
     diffuse, specular = stored((diffuse * strength, specular * strength))
     return (
@@ -96,7 +99,7 @@ def shadowed(light: Light, point: Vec, blocked: Callable[[Vec, Vec, Scalar], Sca
     if light.optics.cutoff is None:
         hidden = blocked(stored(point - light.direction * depth), light.direction, depth)
     else:
-        reach, direction = depth * reach, stored(offset.unit())
+        reach, direction = depth * reach, stored_unit(offset)
         hidden = blocked(light.pos, direction, offset.dot(direction))
     for side in _map_axes(light.direction):
         hidden &= jnp.abs(offset.dot(side)) < reach

@@ -23,8 +23,8 @@ class Memo(NamedTuple, Generic[Result]):
 
 def _key(inputs: object) -> jax.Array:
     """It starts with a one, so that no key is that of a blank memo."""
-    leaves = (leaf.astype(jnp.float32).ravel() for leaf in jax.tree.leaves(inputs))
-    return jnp.concatenate([jnp.ones(1, jnp.float32), *leaves]).view(jnp.int32)
+    leaves = (leaf.astype(jnp.float32).view(jnp.int32).ravel() for leaf in jax.tree.leaves(inputs))
+    return jnp.concatenate([jnp.ones(1, jnp.int32), *leaves])
 
 
 def blank(fn: Callable[[Fixed, Inputs], Result], fixed: Fixed, inputs: Inputs) -> Memo[Result]:

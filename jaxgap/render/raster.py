@@ -24,10 +24,8 @@ class View(NamedTuple):
     @property
     def of_sky(self) -> tuple[Scene, jax.Array | None]:
         """All that the sky's weights depend on."""
-        nothing = self.scene.solids.those(lambda item: False)
-        return self.scene.replace(
-            solids=nothing, lamps=self.scene.lamps[:0], optics=()
-        ), self.sky_image
+        solids, lamps = self.scene.solids.those(lambda item: False), self.scene.lamps[:0]
+        return self.scene.replace(solids=solids, lamps=lamps, optics=()), self.sky_image
 
     @property
     def of_grounds(self) -> tuple[Scene, jax.Array]:
@@ -37,7 +35,6 @@ class View(NamedTuple):
 
 @jax.jit
 def _frame(mipmaps: Mipmaps, view: View, memos: Memos) -> tuple[jax.Array, Memos]:
-    view = once(view)
     scene, layout = view.scene, view.scene.layout
     sky = memo.recall(memos[0], backdrop.sky_weights, mipmaps, view.of_sky)
     grounds = memo.recall(memos[1], backdrop.grounds, mipmaps, view.of_grounds)

@@ -37,10 +37,13 @@ def towards(layout: Layout, camera: Axes, row: Scalar, column: Scalar) -> Vec:
     return to_world(camera, Vec(x, y, -1.0))
 
 
-def through(layout: Layout, camera: Axes, pixels: jax.Array) -> Rays:
-    # Floats divide in vector registers, and integers do not.
-    row = jnp.floor((pixels + 0.5) / layout.size)
-    column = pixels - row * layout.size
+def through(layout: Layout, camera: Axes, pixels: jax.Array | None = None) -> Rays:
+    """By default, through all pixels."""
+    if pixels is None:
+        row, column = jnp.asarray(np.indices((layout.size,) * 2, np.float32).reshape(2, -1))
+    else:  # Floats divide in vector registers, and integers do not.
+        row = jnp.floor((pixels + 0.5) / layout.size)
+        column = pixels - row * layout.size
     offsets = _SAMPLES if layout.samples > 1 else np.zeros((1, 2), np.float32)
     samples = towards(layout, camera, row - offsets[:, 1:], column + offsets[:, :1])
     right, down = camera[0] * layout.pitch, camera[1] * -layout.pitch

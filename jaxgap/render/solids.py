@@ -9,7 +9,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxgap.core.runtime import once
 from jaxgap.render.layout import Item
+from jaxgap.render.lighting import Material
 from jaxgap.render.shapes import MISS, SHAPES
 from jaxgap.render.vec import Axes, Scalar, Vec
 
@@ -64,6 +66,7 @@ class Solids(struct.PyTreeNode):
     def those(self, wanted: Callable[[Item], object]) -> Self:
         """The solids whose item is `wanted`."""
         kept = [column for column, item in enumerate(self.items) if wanted(item)]
+        # Neighbours make one slice, which XLA reads in place.
         runs = [list(run) for _, run in itertools.groupby(kept, lambda c: c - kept.index(c))]
         parts = [self.table[:, run[0] : run[-1] + 1] for run in runs] or [self.table[:, :0]]
         return self.replace(
@@ -80,23 +83,31 @@ class Solids(struct.PyTreeNode):
 
     def by_shape(self) -> Iterator[tuple[int, Self]]:
         for shape in dict.fromkeys(item.shape for item in self.items):
-            yield shape, self.those(functools.partial(lambda s, item: item.shape == s, shape))
+            yield shape, self.those(lambda item: item.shape == shape)  # noqa: B023
 
     def pick(self, number: jax.Array) -> Solid:
         """For each sample, the solid of that `number`; the first, if it is none of these."""
-        first, *others = jnp.unstack(jnp.expand_dims(self.table, range(2, 2 + number.ndim)), axis=1)
-        for other, column in zip(self.numbers[1:], others, strict=True):
-            first = jnp.where(number == other, column, first)
-        return Solid.of(jnp.unstack(first))
 
-    def finish(self, number: jax.Array) -> list[Scalar]:
-        """`Item.finish` for each sample. What all solids have in common stays a constant."""
-        finish: list[Scalar] = list(self.items[0].finish)
-        for other, item in zip(self.numbers, self.items, strict=True):
+        def vector(table: jax.Array) -> jax.Array:
+            first, *others = jnp.unstack(table[..., None, None], axis=1)
+            for other, column in zip(self.numbers[1:], others, strict=True):
+                first = jnp.where(number == other, column, first)
+            return once(first)  # Each apart, so that those which no shape reads cost nothing.
+
+        return Solid.of([row for table in jnp.split(self.table, 6) for row in vector(table)])
+
+    def material(self, number: jax.Array) -> Material:
+        """For each sample. What all these solids have in common is not looked up."""
+        first, rgb = self.items[0], self.table[-3:, 0, None, None]
+        finish = list[Scalar](first.finish)
+        for column, (other, item) in enumerate(zip(self.numbers, self.items, strict=True)):
+            tinted = "tendon" in (item.kind, first.kind)
+            if tinted or (item.material, item.rgba) != (first.material, first.rgba):
+                rgb = jnp.where(number == other, self.table[-3:, column, None, None], rgb)
             for i, value in enumerate(item.finish):
-                if value != self.items[0].finish[i]:
+                if value != first.finish[i]:
                     finish[i] = jnp.where(number == other, value, finish[i])
-        return finish
+        return Material(Vec.of(once(rgb)), *finish)
 
     def among(self, number: jax.Array) -> jax.Array:
         """Where `number` is that of one of these."""

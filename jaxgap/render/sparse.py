@@ -13,7 +13,6 @@ import numpy as np
 from jaxgap.core.runtime import on_cpu, once
 
 BLOCK = 2  # The side of the squares of pixels that are painted or left together.
-
 _CHUNK = 256  # Pixels. A chunk's samples stay in the fastest caches.
 _SPAN = 512  # The same for planes, which are shaded once in each pixel.
 Paint = Callable[[jax.Array], jax.Array]
@@ -32,29 +31,33 @@ def in_blocks(flags: jax.Array, size: int) -> jax.Array:
     return functools.reduce(jnp.logical_or, parts).ravel()
 
 
+def _queue(wanted: jax.Array, size: int, spare: int) -> tuple[jax.Array, jax.Array]:
+    """The first pixel of each `wanted` block, then `spare` or more others; and their count."""
+    side, (rows, columns) = -(-size // BLOCK), block_corners(size)
+    # A running count by two products, as `cumsum` compiles to eight kernels.
+    below = np.tri(side, dtype=np.float32)
+    in_row = jnp.dot(wanted.reshape(side, side).astype(jnp.float32), below.T, precision="highest")
+    above = jnp.dot(np.tril(below, -1), in_row[:, -1:], precision="highest")
+    ends, room = (above + in_row).ravel().astype(jnp.int32), side * side + spare
+    slots = jnp.zeros(room, jnp.int32).at[jnp.where(wanted, ends - 1, room - 1)]
+    return slots.set((rows * size + columns).astype(np.int32), mode="promise_in_bounds"), ends[-1]
+
+
 def paint_blocks(paint: Paint, wanted: jax.Array, frame: jax.Array, size: int) -> jax.Array:
     """Replaces the `wanted` blocks of a flat `frame`, and maybe others, by `paint(pixels)`."""
     if not on_cpu():
         return paint(jnp.arange(size * size))
-    rows, columns = block_corners(size)
-    steps = np.arange(BLOCK)
-    within, count = (steps[:, None] * size + steps).ravel(), _CHUNK // BLOCK**2
-    # A running count by two products, as `cumsum` compiles to eight kernels.
-    side = -(-size // BLOCK)
-    below = np.tri(side, dtype=np.float32)
-    in_row = wanted.reshape(side, side).astype(jnp.float32) @ below.T
-    ends = (in_row + np.tril(below, -1) @ in_row[:, -1:]).ravel().astype(jnp.int32)
-    room = side * side + count
-    queue = jnp.zeros(room, jnp.int32).at[jnp.where(wanted, ends - 1, room - 1)]
-    corners = queue.set(np.int32(rows * size + columns), mode="promise_in_bounds")
+    steps, count = np.arange(BLOCK, dtype=np.int32), _CHUNK // BLOCK**2
+    within = (steps[:, None] * size + steps).reshape(-1, 1)
+    corners, total = _queue(wanted, size, count)
 
     def paint_chunk(index: jax.Array, frame: jax.Array) -> jax.Array:
         chunk = jax.lax.dynamic_slice(corners, [index * count], [count])
         # A block that juts out of the frame paints some other pixels, which does no harm.
-        pixels = jnp.minimum(chunk + within[:, None].astype(np.int32), size * size - 1).ravel()
+        pixels = jnp.minimum(chunk + within, size * size - 1).ravel()
         return frame.at[pixels].set(once(paint(pixels)), mode="promise_in_bounds")
 
-    return jax.lax.fori_loop(0, (ends[-1] + count - 1) // count, paint_chunk, frame)
+    return jax.lax.fori_loop(0, (total + count - 1) // count, paint_chunk, frame)
 
 
 def paint_span(paint: Paint, wanted: jax.Array, layers: int, size: int) -> jax.Array:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 
+from jaxgap.core.runtime import once
 from jaxgap.render import lighting
 from jaxgap.render.shapes import SHAPES
 from jaxgap.render.solids import Solids
@@ -44,9 +45,10 @@ def shade(lights: Sequence[lighting.Light], solids: Solids, sight: Sight) -> lis
     OpenGL colours a sample with its facet's shading extrapolated to the pixel's centre, which
     sharpens outlines. Following it to first order is worth about 6 dB on the bodies.
     """
-    solid = solids.pick(sight.number)
-    point, rgb = stored((sight.point - solid.center, solid.rgb * sight.dim))
-    material = lighting.Material(rgb, *solids.finish(sight.number))
+    solid, material = solids.pick(sight.number), solids.material(sight.number)
+    material = material._replace(rgb=material.rgb * sight.dim)
+    place, ray = stored((sight.point, sight.ray))
+    point, offset = place - solid.center, stored((sight.centre - ray) * sight.depth)
 
     def outward(point: Vec) -> Vec:
         normal = None
@@ -57,12 +59,15 @@ def shade(lights: Sequence[lighting.Light], solids: Solids, sight: Sight) -> lis
         return normal
 
     def colors_of(normal: Vec) -> list[Vec]:
-        return lighting.passes(lights, sight.point, normal, -sight.ray, material)
+        return lighting.passes(lights, place, normal, -ray, material)
 
     long = stored(outward(point))
-    normal, offset = long.unit(), (sight.centre - sight.ray) * sight.depth
-    slide = offset - sight.ray * (offset.dot(normal) / smaller(sight.ray.dot(normal), -_GRAZING))
+    shrink = once(jax.lax.rsqrt(long.dot(long) + 1e-30))
+    normal = long * shrink
+    slide = offset - ray * (offset.dot(normal) / smaller(ray.dot(normal), -_GRAZING))
     _, change = jax.jvp(outward, (point,), (stored(slide),))
-    normal, change = stored(jax.jvp(Vec.unit, (long,), (stored(change),)))
+    change = stored(change)
+    # A unit normal keeps only the part of the change that is across it.
+    change = stored((change - long * (long.dot(change) * shrink * shrink)) * shrink)
     colors, changes = jax.jvp(colors_of, (normal,), (change,))
     return [(color + change).clip(0.0, 1.0) for color, change in zip(colors, changes, strict=True)]

@@ -104,3 +104,8 @@ def stored(tree: Tree) -> Tree:
     return jax.tree.unflatten(
         structure, jnp.unstack(once(jnp.stack(jnp.broadcast_arrays(*leaves))))
     )
+
+
+def stored_unit(v: Vec) -> Vec:
+    """`stored(v.unit())`, with one square root and not one for each component."""
+    return stored(v * once(jax.lax.rsqrt(v.dot(v) + 1e-30)))
