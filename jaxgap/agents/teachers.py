@@ -14,13 +14,14 @@ from jaxgap.envs import Env, Task
 
 _SENSOR_WEIGHT = 1.0
 _LARGEST_SHARE = 0.75  # Of a budget that the user gives, for a teacher that is yet to be trained.
+_UNSHIFTED = {"shifts": (), "bounds": False, "eval_every_steps": 0}
 _SHARED = ("preset", "task", "seed", "action_repeat", "episode_frames", "actuator_noise")
 
 
 def default_run(student: Layer) -> dict[str, object]:
     """The settings of the run that teaches a student whose own settings name no `teacher`."""
     own = {"agent": "state-sac", "frames": student["teacher_frames"] or None}
-    return {name: student[name] for name in _SHARED} | own | {"shifts": (), "bounds": False}
+    return {name: student[name] for name in _SHARED} | own | _UNSHIFTED
 
 
 def is_trained_for(student: Settings) -> bool:

@@ -82,13 +82,13 @@ def _backgrounds(
 
 
 def swap_background(
-    key: jax.Array, images: jax.Array, outside: jax.Array, share: float = 0.75, tint: float = 0.3
+    key: jax.Array, images: jax.Array, outside: jax.Array, share: float = 0.7, tint: float = 0.4
 ) -> jax.Array:
     """Replaces the scenery of this `share` of the stacks by cluttered, sliding outside images.
 
     The scenery is learned from the batch itself (`augment.scenery`). Scenery that stays, and the
-    body, are sometimes recoloured by factors whose logarithms have the deviation `tint`. The
-    body's outline is worn away and recoloured at random, since it is mixed with the old scenery.
+    body, are sometimes recoloured; `tint` is the deviation of the logarithm of the body's factors.
+    Its outline is worn away and recoloured at random, since it is mixed with the old scenery.
     """
     chex.assert_rank(images, 4)
     within("swap_background", share=share, tint=tint)
@@ -107,10 +107,10 @@ def swap_background(
     normal = jax.random.normal(color_key, (5, 3, batch, 1, 1))
     above = jnp.arange(height)[:, None] < horizon * height
     swapped = (swap < share) & (above | (whole < 0.85))
-    body_gain = jnp.exp(tint * normal[0] * (tints_body < 0.35))
-    scenery_gain = jnp.exp(tint * normal[1] * (tints_scenery < 0.7))
+    body_gain = jnp.exp(tint * normal[0] * (tints_body < jnp.where(swap < share, 0.2, 0.7)))
+    scenery_gain = jnp.exp(0.5 * tint * normal[1] * (tints_scenery < 0.7))
     scenery_offset = 100 * tint * jnp.where(above, normal[2], normal[3]) * (tints_scenery < 0.7)
-    edge_offset = 200 * tint * normal[4] * (tints_edges < 0.6) * (swap < share)
+    edge_offset = 140 * tint * normal[4] * (tints_edges < 0.6) * (swap < share)
     lowest, highest = _THRESHOLDS
     threshold = lowest + (highest - lowest) * threshold
     swapped, threshold, body_gain, scenery_gain, scenery_offset, edge_offset = once(

@@ -36,6 +36,7 @@ QUICK = FAST | {
     "temperature_learning_rate": 1e-3,
     "episodes": 10,
     "switch_points": 5,
+    "linearized_episodes": 1,
     "eval_every_steps": 8_400,
 }
 
@@ -50,6 +51,7 @@ SMOKE = QUICK | {
     "warmup_steps": 20,
     "episodes": 2,
     "switch_points": 10,
+    "linearized_episodes": 2,
     "log_every_steps": 20,
     "overlay_images": 16,
 }

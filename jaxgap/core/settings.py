@@ -178,6 +178,7 @@ class Settings:
     episodes: int = _free(100, 1, MAX_EPISODES)
     bounds: bool = _free(True)
     switch_points: int = _free(10, 1, 1000)
+    linearized_episodes: int = _free(2, 1, 1000)
     stages: int = _free(1, 1, 100)
     eval_every_steps: int = _free(25_000)
     eval_episodes: int = _free(10, 1, MAX_EPISODES)

@@ -132,7 +132,8 @@ def _floor(layer: Layer, task: str, seed: Any, out: Path | None) -> Entry:
 def _teacher(student: Settings, taken: Mapping[str, Entry], out: Path | None) -> Entry:
     """The first of `teacher`, `teacher-2` and so on that is this student's, or is not in use."""
     given = teachers.default_run(vars(student))
-    wanted = {k: v for k, v in setting.parse(given).items() if k not in ("shifts", "bounds")}
+    deciding = "frames", "preset", *student.identity()
+    wanted = {key: value for key, value in setting.parse(given).items() if key in deciding}
     for number in itertools.count(1):
         variant = TEACHER if number == 1 else f"{TEACHER}-{number}"
         name = _name(student.task, wanted["agent"], variant, student.seed)

@@ -191,7 +191,7 @@ def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) ->
     settings = planned.settings
     options = {
         "switch_points": settings.switch_points,
-        "linearized_episodes": bounds.LINEARIZED_EPISODES,
+        "linearized_episodes": settings.linearized_episodes,
     }
     contexts = planned.train_env if planned.train_env.shift.parts else None
     for stored in policies:
