@@ -32,7 +32,6 @@ AGENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "sgqn": ("drq", {}),
     "sada": ("drq", {"frames": 150_000}),
     "simgrl": ("drq", {}),
-    "state-sac": ("sac", {}),
     "sac-ae": ("sac", {}),
     "ucb-rad": ("rad", {}),
     "tlda": ("drq", {}),

@@ -67,7 +67,7 @@ def test_command_runs(words, workplace, monkeypatch, request):
         request.getfixturevalue("opengl")
     if re.search(r"color_hard|video_hard|experiments/studies", text):
         monkeypatch.setenv("JAXGAP_ASSETS", str(request.getfixturevalue("assets")))
-    if re.search(r"--policy=(?!\S+-walker)", text):
+    if re.search(r"--policy=(?!\S+-walker|robust-|student-)", text):
         policy = request.getfixturevalue("smoke_run").folder
         words = [f"--policy={policy}" if w.startswith("--policy=") else w for w in words]
     main([*words[1:], *SHRUNK[name]])  # It exits on any fault.

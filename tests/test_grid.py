@@ -50,7 +50,7 @@ def test_variants_cross_with_sweeps(tmp_path):
 @pytest.mark.parametrize("typed", ["500k", '"500k"', "5e5", "500_000", "0.5M", "500000.0"])
 def test_one_number_names_one_run(tmp_path, typed):
     assert entries(tmp_path, f"frames = {typed}") == expand({}, {"frames": 500_000})
-    swept = entries(tmp_path, f"replay_steps = [\n  {typed},\n  1k]")
+    swept = entries(tmp_path, f"agents = ['drq']\nreplay_steps = [\n  {typed},\n  1k]")
     assert [e.variant for e in swept[:2]] == ["replay_steps=500000", "replay_steps=1000"]
 
 

@@ -4,6 +4,7 @@ from jaxgap.agents.batch import Batch, Targets, Windows
 from jaxgap.agents.context import Context
 from jaxgap.agents.ddpg import Ddpg
 from jaxgap.agents.dqn import Dqn
+from jaxgap.agents.imitation import Imitation, student_views
 from jaxgap.agents.method import (
     Adapter,
     Auxiliary,
@@ -27,6 +28,7 @@ __all__ = [
     "Ddpg",
     "Dqn",
     "Feedback",
+    "Imitation",
     "Method",
     "Ppo",
     "Reward",
@@ -38,5 +40,6 @@ __all__ = [
     "Views",
     "Windows",
     "split_views",
+    "student_views",
     "weak_views",
 ]

@@ -1,4 +1,4 @@
-"""The games of Atari-100k and Procgen, and the environments of Brax."""
+"""The games of Atari-100k and Procgen, the environments of Brax, and the tasks of DMC-GB."""
 
 # The scores of a random player and of a human, as in Table 1 of Ma et al.
 ATARI = {
@@ -61,3 +61,5 @@ BRAX = (
     "swimmer",
     "walker2d",
 )
+
+DMCGB_TASKS = "walker-walk", "walker-stand", "cartpole-swingup", "ball_in_cup-catch", "finger-spin"

@@ -1,6 +1,12 @@
 """The built-in entries of the registry: name, import path inside the package, description."""
 
-from jaxgap.core.benchmarks import ATARI, BRAX, PROCGEN
+from jaxgap.core.benchmarks import ATARI, BRAX, DMCGB_TASKS, PROCGEN
+
+_SHIPPED = {
+    "teacher": "state-sac, from sensors",
+    "student": "its student, from plain pixels",
+    "robust": "its student-swap, robust to colours and backgrounds",
+}
 
 BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
     "task": [
@@ -244,16 +250,21 @@ BUILT_IN: dict[str, list[tuple[str, str, str]]] = {
         ("dmcgb", "core.presets:DMCGB", "the same for 500k agent steps, with DMC-GB's evaluation"),
     ],
     "policy": [
-        ("random", "core.policy:UniformPolicy", "uniform actions, for any task"),
+        ("random", "core.policy:UniformPolicy", "any task; uniform actions"),
         *(
             (f"{agent}-walker", f"agents.store:shipped:{agent}-walker", f"walker-walk; {what}")
             for agent, what in (("drq", "DrQ"), ("simgrl", "SimGRL, robust to video backgrounds"))
         ),
+        *(
+            (f"{kind}-{task}", f"agents.store:shipped:{kind}-{task}", f"{task}; {what}; privileged")
+            for kind, what in _SHIPPED.items()
+            for task in DMCGB_TASKS
+        ),
         (
             "linear-regulator",
             "envs.linear:regulator_policy",
-            "linear feedback for linear-regulator",
+            "linear-regulator; linear feedback",
         ),
-        ("gumbel-chain", "envs.gumbel:chain_policy", "a fixed table for gumbel-chain"),
+        ("gumbel-chain", "envs.gumbel:chain_policy", "gumbel-chain; a fixed table"),
     ],
 }

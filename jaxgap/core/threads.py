@@ -1,22 +1,42 @@
 """Independent pieces of work on threads of their own. Compiled programs release the GIL."""
 
+import contextlib
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 _own = threading.local()
 
 
+class Abandoned(BaseException):
+    """Ends work whose result nobody waits for."""
+
+
 def cores() -> int:
     """How many this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def stop_if_abandoned() -> None:
     """Long work calls this often, so that Ctrl-C or another piece's error ends it soon."""
-    if (abandoned := getattr(_own, "abandoned", None)) and abandoned.is_set():
-        raise CancelledError
+    if any(event.is_set() for event in getattr(_own, "abandoned", ())):
+        raise Abandoned
+
+
+@contextlib.contextmanager
+def pool(size: int) -> Iterator[Executor]:
+    """Threads whose unfinished work is abandoned on leaving, or when this thread's is."""
+    abandoned = threading.Event()
+    events = *getattr(_own, "abandoned", ()), abandoned
+    executor = ThreadPoolExecutor(size, "jaxgap", setattr, (_own, "abandoned", events))
+    try:
+        yield executor
+    finally:
+        abandoned.set()
+        executor.shutdown(cancel_futures=True)
 
 
 def side_by_side(works: Sequence[Callable[[], None]], at_a_time: int) -> None:
@@ -25,11 +45,6 @@ def side_by_side(works: Sequence[Callable[[], None]], at_a_time: int) -> None:
         for work in works:
             work()
         return
-    abandoned = threading.Event()
-    pool = ThreadPoolExecutor(at_a_time, "jaxgap", setattr, (_own, "abandoned", abandoned))
-    try:
-        for future in [pool.submit(work) for work in works]:
+    with pool(at_a_time) as executor:
+        for future in [executor.submit(work) for work in works]:
             future.result()
-    finally:
-        abandoned.set()
-        pool.shutdown(cancel_futures=True)

@@ -18,12 +18,12 @@ from jaxgap.core.settings import check_range
 from jaxgap.core.table import Table, Tabular
 from jaxgap.report import tables
 from jaxgap.study import cluster as clusters
-from jaxgap.study import grid
+from jaxgap.study import grid, local
 from jaxgap.study import run as runs
 from jaxgap.study import workers as processes
 from jaxgap.study.folder import Folder
 from jaxgap.study.forecast import forecast
-from jaxgap.study.orders import LOCK_SECONDS, Order, attempt
+from jaxgap.study.orders import Order, attempt
 from jaxgap.study.publish import publish, shortfalls
 
 MAX_WORKERS = 1024
@@ -192,8 +192,7 @@ def study(
             processes.spread(orders, count, gpus, finished)
         else:
             firsts = {p.folder.path.parent: name for name, p in reversed(plans.items())}.values()
-            for name, planned in left.items():
-                own = drawn if name in firsts else None  # The report shows no other's figures.
-                work = functools.partial(runs.execute, planned, progress, own, LOCK_SECONDS)
-                finished(name, attempt(work))
+            # The report shows the figures of no other seed.
+            kept = {name: drawn if name in firsts else None for name in left}
+            local.in_turn(left, progress, kept, finished)
         return _conclude(folder, entries, drawn)

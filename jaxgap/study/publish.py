@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from jaxgap.study.folder import Folder
 
 PAGE = "report.html"
 _NAMED = 5
+_drawing = threading.Lock()  # Matplotlib is not safe on two threads.
 _log = logging.getLogger("jaxgap")
 
 
@@ -29,13 +31,15 @@ def publish(
     """The tidy tables keep every budget that was measured; the rest shows each run's latest."""
     latest = [cell for cell in cells if cell.is_latest]
     over_runs = summary.records(latest, baseline)
+    with _drawing:
+        html = page.render(latest, cells, over_runs, drawn, notes)
     contents = {
         "results.csv": tables.results_csv(cells),
         "episodes.csv": tables.episodes_csv(cells),
         "summary.csv": summary.as_csv(over_runs),
         "summary.md": summary.as_markdown(over_runs, notes),
         "summary.tex": summary.as_latex(over_runs, notes),
-        PAGE: page.render(latest, cells, over_runs, drawn, notes),
+        PAGE: html,
     }
     for name, text in contents.items():
         files.write_text(path / name, text)

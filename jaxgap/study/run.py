@@ -1,10 +1,11 @@
 """One run: train an agent, measure it and report."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -92,9 +93,13 @@ class Plan:
         text = json.dumps([dataclasses.asdict(self.settings), self.contents, self.variant])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
+    @property
+    def teaches(self) -> bool:
+        return self.variant.startswith(TEACHER)
+
     def patience(self, wait: float) -> float:
         """How long to wait for its folder: without end, if a student may be training it."""
-        return -1 if self.variant.startswith(TEACHER) else wait
+        return -1 if self.teaches else wait
 
     def is_done(self) -> bool:
         record = self.folder.record()
@@ -178,13 +183,13 @@ def _default_teacher(planned: Plan, progress: bool) -> Policy:
     return store.load_policy(own)
 
 
-def _with_teacher(planned: Plan, progress: bool) -> Plan:
-    source = planned.settings.teacher
-    teacher = (
-        teachers.open_teacher(source).policy if source else _default_teacher(planned, progress)
-    )
+def _teacher(planned: Plan, progress: bool) -> Policy:
+    if source := planned.settings.teacher:
+        teacher = teachers.open_teacher(source).policy
+    else:
+        teacher = _default_teacher(planned, progress)
     planned.folder.update(teacher_weights=_expect_same_teacher(planned.folder, teacher))
-    return dataclasses.replace(planned, agent=dataclasses.replace(planned.agent, teacher=teacher))
+    return teacher
 
 
 def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) -> None:
@@ -204,19 +209,49 @@ def _measure(planned: Plan, policies: Sequence[store.Stored], progress: bool) ->
         job.run_into(planned.folder, progress)
 
 
-def _train_and_measure(planned: Plan, progress: bool) -> None:
-    settings, path = planned.settings, planned.folder.path
+def _train(planned: Plan, budget: int, progress: bool) -> None:
+    if planned.trained_frames() >= budget:
+        return
+    settings = dataclasses.replace(planned.settings, frames=budget)
+    agent = dataclasses.replace(planned.agent, settings=settings)
+    if agent.imitates:
+        agent = dataclasses.replace(agent, teacher=_teacher(planned, progress))
     tests = list({env.shift.name: env for env in (planned.env, *planned.tests)}.values())
-    if planned.trains and planned.agent.imitates:
-        planned = _with_teacher(planned, progress)
-    for stage in range(1, settings.stages + 1):
-        spent = settings.teacher_frames
-        budget = spent + math.ceil((settings.frames - spent) * stage / settings.stages)
-        if planned.trained_frames() < budget:
-            own = dataclasses.replace(settings, frames=budget)
-            agent = dataclasses.replace(planned.agent, settings=own)
-            loop.run(agent, planned.train_env, tests, path, progress)
-        _measure(planned, store.variants(path), progress)
+    loop.run(agent, planned.train_env, tests, planned.folder.path, progress)
+
+
+def _begin(planned: Plan) -> None:
+    """Records the run in its locked folder, as unfinished."""
+    settings, folder = planned.settings, planned.folder
+    folder.sweep()
+    folder.update(
+        kind="run",
+        identity=settings.identity(),
+        settings=dataclasses.asdict(settings),
+        chosen=planned.chosen,
+        task=settings.task,
+        agent=settings.agent,
+        variant=planned.variant,
+        seed=settings.seed,
+        overlays=outside.source(settings),
+        finished="",
+    )
+
+
+@contextlib.contextmanager
+def _holding(planned: Plan, wait: float) -> Iterator[None]:
+    planned.check_memory()
+    with planned.folder.locked(planned.patience(wait)):
+        planned.folder.check("run", planned.settings.identity())
+        yield
+
+
+def train_ahead(planned: Plan, progress: bool, wait: float = 0) -> None:
+    """Does the training of `execute` alone, unless the run is measured in stages."""
+    if planned.trains and planned.settings.stages == 1:
+        with _holding(planned, wait):
+            _begin(planned)
+            _train(planned, planned.settings.frames, progress)
 
 
 def execute(
@@ -224,28 +259,16 @@ def execute(
 ) -> None:
     """Does what the folder lacks. It waits up to `wait` seconds for another process to leave."""
     settings, folder = planned.settings, planned.folder
-    planned.check_memory()
-    with folder.locked(planned.patience(wait)):
-        folder.check("run", settings.identity())
+    with _holding(planned, wait):
         if planned.is_done():
             return
-        folder.sweep()
-        folder.update(
-            kind="run",
-            identity=settings.identity(),
-            settings=dataclasses.asdict(settings),
-            chosen=planned.chosen,
-            task=settings.task,
-            agent=settings.agent,
-            variant=planned.variant,
-            seed=settings.seed,
-            overlays=outside.source(settings),
-            finished="",
-        )
+        _begin(planned)
         if planned.agent is None:
             _measure(planned, [store.Stored(UniformPolicy(), settings.agent)], progress)
-        else:
-            _train_and_measure(planned, progress)
+        for stage in range(1, 1 + settings.stages) if planned.agent else ():
+            own = math.ceil((settings.frames - settings.teacher_frames) * stage / settings.stages)
+            _train(planned, settings.teacher_frames + own, progress)
+            _measure(planned, store.variants(folder.path), progress)
         publish(folder.path, folder.cells(), drawn)
         folder.update(finished=planned.stamp)
 
