@@ -1,6 +1,6 @@
 """Times the ray caster beside dm_control and MuJoCo Warp, turn by turn in one process.
 
-`steps` and `warp` need OpenGL (OSMesa or MUJOCO_GL=egl), and `warp` also `mujoco-mjx[warp]`.
+`steps` and `warp` need OpenGL (OSMesa or MUJOCO_GL=egl), and `warp` also the `peers` extra.
 To leave AVX-512 unused, set XLA_FLAGS=--xla_cpu_max_isa=AVX2.
 """
 

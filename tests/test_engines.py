@@ -22,8 +22,8 @@ from jaxgap.training.trainer import Trainer
 
 KEYS = jax.random.split(jax.random.key(0), 4)
 procgen = pytest.mark.skipif(
-    sys.version_info < (3, 12) or not importlib.util.find_spec("envpool"),
-    reason="needs Python 3.12 and the extra procgen; .ci/full has them",
+    not importlib.util.find_spec("envpool"),
+    reason="needs the extra procgen; .ci/full has it",
 )
 
 

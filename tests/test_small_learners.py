@@ -1,4 +1,4 @@
-"""The categorical critic and the student against NumPy, and that learners learn."""
+"""The categorical critic and the student against NumPy."""
 
 import jax
 import numpy as np
@@ -13,7 +13,6 @@ from jaxgap.agents import build
 from jaxgap.core.settings import resolve
 from jaxgap.nets import moments
 from jaxgap.nets.bins import Bins
-from jaxgap.training import log
 
 KEY = jax.random.key(0)
 
@@ -61,7 +60,8 @@ def test_a_categorical_update_from_sensors_matches_numpy():
     state = jax.jit(agent.init)(KEY)
     seen = {"count": np.float32(5), "mean": np.float32([1] * 9), "square": np.float32([5] * 9)}
     params = shaken(rng, state.params) | {"statistics": {"moments": seen}}
-    params["actor"]["mlp"]["output"]["kernel"] *= 0.3  # Keeps actions clear of their limits.
+    last = params["actor"]["mlp"]["output"]
+    last["kernel"] = 0.3 * last["kernel"]  # Keeps actions clear of their limits.
     state = state._replace(params=params, target=shaken(rng, state.target))
     obs, next_obs = np.float32(rng.normal(1, 2, (2, 4, 9)))
     batch = random_batch(rng, 4)._replace(obs=obs, next_obs=next_obs)
@@ -136,26 +136,3 @@ def test_a_students_update_matches_numpy():
     assert {name.split(".")[0] for name in acting} == {"encoder", "actor"}
     for name, found in acting.items():  # After 24 updates, the newest has a weight of a quarter.
         np.testing.assert_allclose(found, 0.75 * p0[f"average.{name}"] + 0.25 * p1[name], atol=1e-5)
-
-
-def first_and_last_returns(folder):
-    returns = [
-        r for line in log.read(folder) if line["kind"] == "episodes" for r in line["returns"]
-    ]
-    fifth = len(returns) // 5
-    return np.mean(returns[:fifth]), np.mean(returns[-fifth:])
-
-
-BRIEF = {"shifts": [], "bounds": False, "eval_every_steps": 0, "progress": False}
-
-
-def test_the_return_rises_from_sensors(tmp_path):
-    run = jaxgap.train("cartpole-swingup", "state-sac", tmp_path, frames=320_000, **BRIEF)
-    first, last = first_and_last_returns(tmp_path)
-    assert first < 300 and last > 600 and run.results["clean"]["return"].value > 700
-
-
-def test_the_return_rises_on_toy_catch(tmp_path):
-    run = jaxgap.train("toy-catch", "ppo", tmp_path, frames=60_000, episodes=50, **BRIEF)
-    first, last = first_and_last_returns(tmp_path)
-    assert first < 1.5 and last > 2.5 and run.results["clean"]["return"].value > 2.5

@@ -1,5 +1,6 @@
 """How jaxgap runs JAX: compiler options, precision, the disk cache and keys."""
 
+import contextlib
 import ctypes
 import functools
 import platform
@@ -35,14 +36,23 @@ def _compiler_options() -> dict[str, Any] | None:
     return options
 
 
+def full_precision() -> contextlib.AbstractContextManager[None]:
+    """Products traced within it keep all of float32's bits, where a GPU would round to TF32."""
+    return contextlib.nullcontext() if on_cpu() else jax.default_matmul_precision("highest")
+
+
 def program(fn: Callable[..., Any], **jit_options: Any) -> Callable[..., Any]:
-    """`jax.jit` for an outermost program, with the compiler options that suit jaxgap's."""
+    """`jax.jit` for an outermost program, with the options and precision that suit jaxgap's."""
 
     @functools.cache
     def compiled() -> Callable[..., Any]:  # On first use, so that importing starts no backend.
         return jax.jit(fn, compiler_options=_compiler_options(), **jit_options)
 
-    return lambda *arguments: compiled()(*arguments)
+    def call(*arguments: Any) -> Any:
+        with full_precision():
+            return compiled()(*arguments)
+
+    return call
 
 
 @jax.custom_jvp

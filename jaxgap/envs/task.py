@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import importlib.resources
+import importlib.util
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxgap.core.errors import JaxgapError
 from jaxgap.envs.probes import Probe
 
 if TYPE_CHECKING:
@@ -71,6 +73,8 @@ class Task:
 
 def suite_spec(domain: str) -> mujoco.MjSpec:
     """Reads a model of dm_control's suite without importing the suite, which loads OpenGL."""
+    if importlib.util.find_spec("dm_control") is None:
+        raise JaxgapError("This task needs dm_control. Run: pip install --no-deps dm_control")
     folder = Path(str(importlib.resources.files("dm_control"))) / "suite"
     return mujoco.MjSpec.from_file(str(folder / f"{domain}.xml"))
 

@@ -70,23 +70,16 @@ class Pair:
     first: bool
     clean: Trajectory
     test: Trajectory
-    # Python 3.11's cached_property would make all threads wait for one lock.
-    _views: dict[str, View] = dataclasses.field(default_factory=dict, init=False)
 
-    def _watched(self, name: str, env: Env, run: View) -> View:
-        if name not in self._views:
-            self._views[name] = play.watch(env, self.setup.policy, self.noise, run)
-        return self._views[name]
-
-    @property
+    @functools.cached_property
     def shifted_at_clean(self) -> View:
         """The test environment, visiting the clean run's states."""
-        return self._watched("shifted", self.test_env, self.clean)
+        return play.watch(self.test_env, self.setup.policy, self.noise, self.clean)
 
-    @property
+    @functools.cached_property
     def clean_at_test(self) -> View:
         """The clean environment, visiting the test run's states."""
-        return self._watched("clean", self.setup.env, self.test)
+        return play.watch(self.setup.env, self.setup.policy, self.noise, self.test)
 
     def examples(self) -> tuple[np.ndarray, np.ndarray]:
         """A few observations of the clean run's states under the shift, and the policy's noise."""

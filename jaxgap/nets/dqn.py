@@ -59,8 +59,8 @@ class QNetwork(nn.Module):
 
     def setup(self) -> None:
         self.first = Noisy(self.hidden_size * (1 + self.dueling), self.noise, self.dtype)
-        self.advantage = Noisy(self.action_size * self.atoms, self.noise, self.dtype)
-        self.value = Noisy(self.atoms, self.noise, self.dtype)
+        self.advantage = Noisy(self.action_size * self.atoms, self.noise, jnp.float32)
+        self.value = Noisy(self.atoms, self.noise, jnp.float32)
         self.projection = Projection(self.code_size, self.dtype)
 
     @property

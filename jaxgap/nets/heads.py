@@ -49,7 +49,8 @@ class Mlp(nn.Module):
         for index in range(2):
             x = dense(self.hidden_size, self.dtype, f"hidden{index}")(x)
             x = self.activation(layer_norm(x, f"norm{index}") if self.normed else x)
-        return dense(self.outputs, self.dtype, "output")(x).astype(jnp.float32)
+        # In bfloat16, Q-values above 256 would lie on a grid of 2.
+        return dense(self.outputs, jnp.float32, "output")(x)
 
 
 class Actor(nn.Module):

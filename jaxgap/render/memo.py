@@ -1,20 +1,15 @@
 """Lets the frames of a batch share what they have in common, such as a fixed camera's scenery."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxgap.core.runtime import on_cpu
 
-Fixed = TypeVar("Fixed")
-Inputs = TypeVar("Inputs")
-Result = TypeVar("Result")
-Memos = TypeVar("Memos")
 
-
-class Memo(NamedTuple, Generic[Result]):
+class Memo[Result](NamedTuple):
     """A function's last result, and the bits of the inputs that gave it."""
 
     key: jax.Array
@@ -27,12 +22,14 @@ def _key(inputs: object) -> jax.Array:
     return jnp.concatenate([jnp.ones(1, jnp.int32), *leaves])
 
 
-def blank(fn: Callable[[Fixed, Inputs], Result], fixed: Fixed, inputs: Inputs) -> Memo[Result]:
+def blank[Fixed, Inputs, Result](
+    fn: Callable[[Fixed, Inputs], Result], fixed: Fixed, inputs: Inputs
+) -> Memo[Result]:
     shapes = Memo(jax.eval_shape(_key, inputs), jax.eval_shape(fn, fixed, inputs))
     return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
 
 
-def recall(
+def recall[Fixed, Inputs, Result](
     memo: Memo[Result], fn: Callable[[Fixed, Inputs], Result], fixed: Fixed, inputs: Inputs
 ) -> Memo[Result]:
     """The memo of `fn(fixed, inputs)`, which is not called if `memo` has these `inputs`."""
@@ -43,7 +40,7 @@ def recall(
     return Memo(key, jax.lax.cond(known, lambda: memo.result, lambda: fn(fixed, inputs)))
 
 
-def in_turn(
+def in_turn[Fixed, Inputs, Result, Memos](
     step: Callable[[Fixed, Inputs, Memos], tuple[Result, Memos]],
     fixed: Fixed,
     inputs: Inputs,

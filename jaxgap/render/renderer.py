@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 from flax import struct
 
+from jaxgap.core.runtime import full_precision
 from jaxgap.render import memo
 from jaxgap.render.appearance import Appearance
 from jaxgap.render.layout import Effects, Layout, build_layout
@@ -75,7 +76,8 @@ class Renderer(struct.PyTreeNode):
     ) -> jax.Array:
         """Returns uint8 (size, size, 3). `fields` replace the model's, such as `geom_pos`."""
         arguments = self, jnp.asarray(qpos), dict(fields or {}), appearance or self.appearance
-        return _draw(*jax.lax.stop_gradient(arguments))
+        with full_precision():
+            return _draw(*jax.lax.stop_gradient(arguments))
 
     def pixel_steps(self, qpos: jax.Array, fields: Mapping[str, jax.Array]) -> jax.Array:
         """For each entry of `qpos`, the change that moves the fastest thing in view one pixel."""

@@ -14,6 +14,7 @@ from jaxgap.render.appearance import Appearance
 from jaxgap.render.kinematics import Frame, Pose, looking_along
 from jaxgap.render.layout import DEFAULT_RGBA, Item, Layout
 from jaxgap.render.lighting import Light, Optics
+from jaxgap.render.shapes import ROUND
 from jaxgap.render.solids import Solids
 from jaxgap.render.vec import Axes, Vec, axes_of
 
@@ -63,6 +64,7 @@ def build_scene(
         if alike := [item for item in shown if item.kind == kind]:
             index = np.array([item.index for item in alike])
             size, rgb = pose.field(f"{kind}_size")[index], _colors(alike, appearance)
+            size = size * _facetted(layout.model, alike)
             rows.append(_rows(pose.attached(kind, index), camera, size, rgb))
             items += alike
     for item in shown:
@@ -94,6 +96,12 @@ def _colors(items: list[Item], appearance: Appearance) -> jax.Array:
     own = np.array([(item.rgba or DEFAULT_RGBA)[:3] for item in items])
     rows = [item.material if item.rgba is None else i - len(items) for i, item in enumerate(items)]
     return jnp.concatenate([appearance.material_rgb, own])[np.array(rows)]
+
+
+def _facetted(model: mujoco.MjModel, items: list[Item]) -> np.ndarray:
+    """Factors (items, 3) on sizes: the mean width of the polygon that OpenGL draws in a circle."""
+    narrowed = [[item.shape in ROUND, False, False] for item in items]
+    return np.where(narrowed, np.sinc(1 / model.vis.quality.numslices), 1.0)
 
 
 def _rows(frames: Frame, camera: Frame, size: jax.Array, rgb: jax.Array) -> jax.Array:

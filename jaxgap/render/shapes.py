@@ -124,6 +124,7 @@ def _box_bound(axes: Axes, size: Vec) -> tuple[Vec, Scalar]:
 
 _Geom = mujoco.mjtGeom
 PLANE, CAPSULE = int(_Geom.mjGEOM_PLANE), int(_Geom.mjGEOM_CAPSULE)
+ROUND = CAPSULE, int(_Geom.mjGEOM_SPHERE), int(_Geom.mjGEOM_CYLINDER)  # Those with a radius.
 SHAPES = {
     PLANE: Shape(
         _plane_hit,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,6 @@ import jax.numpy as jnp
 from jaxgap.core.runtime import once
 
 Scalar = Any  # A Python number, or an array with one entry per sample.
-Tree = TypeVar("Tree")
 
 
 # `jnp.maximum` and `jnp.clip` pass NaN on, which takes a CPU several instructions in place of one.
@@ -98,7 +97,7 @@ def where(condition: Scalar, a: Any, b: Any) -> Any:
     return jax.tree.map(lambda p, q: jnp.where(condition, p, q), a, b)
 
 
-def stored(tree: Tree) -> Tree:
+def stored[Tree](tree: Tree) -> Tree:
     """`once`, in one kernel and not one for each leaf. The leaves are broadcast together."""
     leaves, structure = jax.tree.flatten(tree)
     return jax.tree.unflatten(

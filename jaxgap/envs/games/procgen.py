@@ -1,7 +1,6 @@
 """Procgen's easy mode, on EnvPool."""
 
 import functools
-import sys
 from typing import Any
 
 import numpy as np
@@ -28,11 +27,6 @@ class Procgen(Engine):
     _cut: np.ndarray
 
     def __init__(self, game: str, seeds: np.ndarray, rules: Rules):
-        if sys.version_info < (3, 12):  # EnvPool's last release for 3.11 needs a system Qt 5.
-            raise JaxgapError(
-                "Procgen needs Python 3.12 or later. There, in a checkout of jaxgap, run: "
-                "pip install '.[procgen]'"
-            )
         if (rules.image_size, rules.action_repeat) != (64, 1):
             raise JaxgapError(
                 "Procgen has image_size=64 and action_repeat=1. Leave both unset; to crop, also "
