@@ -1,5 +1,6 @@
 """Dynamics, rewards and starts against dm_control, and the purity of the native step."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import chex
@@ -11,6 +12,7 @@ from scipy import stats
 
 import jaxgap
 from experiments import fidelity, peer
+from jaxgap.envs.task import suite_spec
 
 
 def starts(env, count, seed=0):
@@ -212,3 +214,9 @@ def test_reward_change_bounds_the_real_change_near_visited_states(task):
     change = np.abs(jax.vmap(env.world.reward)(others) - jax.vmap(env.world.reward)(inputs))
     bound = env.world.reward_change(inputs, others)
     assert (change <= bound + 1e-5).all() and change.any() and np.mean(bound < 1) > 0.3
+
+
+def test_a_missing_dm_control_gives_its_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dm_control", None)
+    with pytest.raises(jaxgap.JaxgapError, match="pip install --no-deps dm_control"):
+        suite_spec("walker")

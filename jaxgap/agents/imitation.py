@@ -108,7 +108,7 @@ class Imitation(Learner):
     def policy(self, params: Params, training: bool = False, adapted: bool = False) -> ActorPolicy:
         """Its own episodes are those of the averaged weights too, and take the mean action."""
         arguments = self.acting(averaging.in_place(params), ["actor"], training, adapted)
-        return ActorPolicy(**arguments | {"stochastic": False})
+        return ActorPolicy(**arguments).replace(stochastic=False)
 
     def update(
         self,

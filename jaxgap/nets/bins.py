@@ -12,26 +12,26 @@ MARGIN = 2
 
 
 class Bins(NamedTuple):
-    """`count` bins whose centres cover the values from `lowest` to `highest`, and a margin."""
+    """`size` bins whose centres cover the values from `lowest` to `highest`, and a margin."""
 
-    count: int
+    size: int
     lowest: float
     highest: float
 
     @property
     def width(self) -> float:
-        return (self.highest - self.lowest) / (self.count - 1 - 2 * MARGIN)
+        return (self.highest - self.lowest) / (self.size - 1 - 2 * MARGIN)
 
     @property
     def centres(self) -> np.ndarray:
-        return np.float32(self.lowest + self.width * (np.arange(self.count) - MARGIN))
+        return (self.lowest + self.width * (np.arange(self.size) - MARGIN)).astype(np.float32)
 
     def mean(self, logits: jax.Array) -> jax.Array:
-        """The expected value of logits (..., count)."""
+        """The expected value of logits (..., size)."""
         return jax.nn.softmax(logits) @ self.centres
 
     def smoothed(self, value: jax.Array) -> jax.Array:
-        """Probabilities (..., count): a narrow Gaussian around each value."""
+        """Probabilities (..., size): a narrow Gaussian around each value."""
         centres = self.centres
         value = jnp.clip(value, centres[0], centres[-1])
         distance = (centres - value[..., None]) / (_SMOOTHING * self.width)

@@ -98,7 +98,7 @@ class TwinCritic(nn.Module):
 
     def setup(self) -> None:
         self.projection = Projection(self.feature_size, self.dtype)
-        outputs = self.bins.count if self.bins else 1
+        outputs = self.bins.size if self.bins else 1
         self.q1, self.q2 = (
             Mlp(self.hidden_size, outputs, self.dtype, self.activation, self.normed)
             for _ in range(2)

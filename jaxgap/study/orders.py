@@ -44,9 +44,17 @@ class Order:
 
     @classmethod
     def of(cls, name: str, planned: runs.Plan, study: Path, assets: str | Path | None) -> "Order":
-        own, where = dataclasses.asdict(planned.settings), (study.resolve(), assets)
-        origin = registry.plugins(), Path.cwd(), planned.chosen, planned.teacher_folder
-        return cls(name, planned.variant, own, *where, *origin)
+        return cls(
+            name=name,
+            variant=planned.variant,
+            settings=dataclasses.asdict(planned.settings),
+            study=study.resolve(),
+            assets=assets,
+            plugins=registry.plugins(),
+            directory=Path.cwd(),
+            chosen=planned.chosen,
+            teacher_folder=planned.teacher_folder,
+        )
 
     def carry_out(self) -> str | None:
         return attempt(self._execute)

@@ -84,10 +84,10 @@ class Stepper:
         noise = _noise(env, self.keys, self.states.t)
         self.states, reward, _ = batched.step(env, self.states, np.float32(actions), noise)  # type: ignore[arg-type]
         if restart.any():
-            self.keys[restart] = self._draw(restart.sum())
+            self.keys[restart] = self._draw(int(restart.sum()))
             fresh = _begin(env, self.keys)
             self.states = jax.tree.map(lambda *x: _where(restart, *x), fresh, self.states)
-        frame, broken = self._observe(), ~np.isfinite(reward) & ~restart
+        frame, broken = self._observe(), ~np.isfinite(np.asarray(reward)) & ~restart
         pushed = np.concatenate([self.obs[..., frame.shape[-1] :], frame], -1)
         first = np.concatenate([frame] * self._view.frame_stack, -1)
         self.obs = _where(restart, first, _where(broken, self.obs, pushed))
