@@ -127,6 +127,14 @@ def test_a_teacher_that_does_not_fit_is_refused(tmp_path, study, task, agent, se
     assert not (tmp_path / "run").exists()
 
 
+def test_a_teacher_from_sensors_teaches_at_any_image_size(tmp_path, study):
+    teacher = run_of(study, "state-sac+teacher")
+    run = jaxgap.train(TASK, "student", tmp_path, teacher=teacher, image_size=32, **SMALL)
+    own, usual = replay(run.folder), replay(run_of(study, "student"))
+    assert own["frame"].shape[-2] == 32
+    np.testing.assert_array_equal(own["notes"][:10], usual["notes"][:10])
+
+
 def test_a_changed_teacher_cannot_teach_on_and_a_finished_student_needs_none(tmp_path, study):
     teacher = shutil.copytree(run_of(study, "state-sac+teacher"), tmp_path / "teacher")
     jaxgap.train(TASK, "student", tmp_path / "run", teacher=teacher, **SMALL)

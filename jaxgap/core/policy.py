@@ -105,7 +105,8 @@ class Policy(struct.PyTreeNode, kw_only=True):
         """Refuses an environment that differs from what it states."""
         if not same_actions:
             raise JaxgapError(f"The policy is for {self.task}, and cannot act in {env.task}.")
-        for name in ("image_size", "action_repeat"):
+        names = ("image_size", "action_repeat") if self.observes == "pixels" else ("action_repeat",)
+        for name in names:
             stated, given = getattr(self, name), getattr(env, name)
             if stated is not None and stated != given:
                 raise JaxgapError(
