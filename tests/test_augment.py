@@ -137,7 +137,8 @@ def test_each_is_pure_per_sample_alike_across_a_stack_and_takes_both_dtypes(name
         whole, 255 * np.clip(real, 0, 1), atol=1.6 if name == "sada_mix" else 0.51
     )
     assert (len(np.unique(whole, axis=0)) > 1) == (name not in ("identity", "grayscale"))
-    assert np.array_equal(whole[..., :6], whole[..., 3:]) == (name != "moving_overlay")
+    sliding = name in ("moving_overlay", "swap_background")
+    assert np.array_equal(whole[..., :6], whole[..., 3:]) == (not sliding)
     gradient = jax.jit(jax.grad(lambda x: function(KEY, x).sum()))(np.float32(images / 255))
     assert np.isfinite(gradient).all() and gradient.any()
 

@@ -386,7 +386,8 @@ def test_the_translator_undoes_a_colour_swap_and_leaves_the_policy_alone():
 
 def test_state_sac_is_sac_on_the_tasks_sensors():
     env = jaxgap.make("reacher-easy", 24)
-    agent, state = jaxgap.make_agent("state-sac", env, "smoke"), env.init(env.sample_init(KEY))
+    agent = jaxgap.make_agent("state-sac", env, "reference", feature_size=8, hidden_size=16)
+    state = env.init(env.sample_init(KEY))
     target = state.fields["geom_pos"][env.world.model.geom("target").id]
     sensors = env.observe(state, "sensors")
     np.testing.assert_allclose(

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxgap import envs
+from jaxgap.agents import build
 from jaxgap.agents.method import Layer
 from jaxgap.agents.store import Stored, open_policy
 from jaxgap.core import registry
@@ -11,6 +12,7 @@ from jaxgap.core.errors import JaxgapError
 from jaxgap.core.policy import Policy, first_stack
 from jaxgap.core.settings import Settings, resolve
 from jaxgap.envs import Env, Task
+from jaxgap.envs.world import ExactTask
 
 _SENSOR_WEIGHT = 1.0
 _LARGEST_SHARE = 0.75  # Of a budget that the user gives, for a teacher that is yet to be trained.
@@ -43,7 +45,10 @@ def is_privileged(teacher: Stored) -> bool:
 def derived(settings: Layer, chosen: Layer) -> Layer:
     """A student's settings that follow from its teacher. Its budget includes the teacher's."""
     task, repeat = settings["task"], settings["action_repeat"]
-    if not isinstance(registry.find("task", task).load(), Task):
+    source = registry.find("task", task).load()
+    if isinstance(source, ExactTask):  # No other agent would do either.
+        build.expect_images(envs.make(task))
+    if not isinstance(source, Task):
         raise JaxgapError(f"Students learn MuJoCo tasks, and {task} is none. Choose another agent.")
     budgeted = "frames" in chosen or "agent_steps" in chosen
     privileged = True

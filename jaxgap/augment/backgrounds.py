@@ -21,7 +21,8 @@ _BARS = 4
 
 
 def _levels(images: jax.Array) -> jax.Array:
-    return images if images.dtype == jnp.uint8 else jnp.clip(images, 0, 1) * 255 + 0.5
+    """From 0 to 255. Floats are lifted a little, so that k / 255 does not fall short of k."""
+    return images if images.dtype == jnp.uint8 else jnp.clip(images, 0, 1) * 255 + 1e-4
 
 
 def _body_color(frames: jax.Array, table: jax.Array) -> jax.Array:
@@ -123,7 +124,9 @@ def swap_background(
     for c, color in enumerate(colors):
         body = color * body_gain[c] + is_edge * edge_offset[c]
         behind = jnp.where(swapped, new[c], color * scenery_gain[c] + scenery_offset[c])
-        mixed.append(jnp.clip(behind + is_body * (body - behind), 0, 255).astype(jnp.int32))
-    packed = once(mixed[0] | mixed[1] << 8 | mixed[2] << 16)
-    result = jax.lax.bitcast_convert_type(packed, jnp.uint8)[..., :3].reshape(images.shape)
-    return once(result if images.dtype == jnp.uint8 else like(images, result * (1 / 255)))
+        mixed.append(jnp.clip(behind + is_body * (body - behind), 0, 255))
+    if images.dtype != jnp.uint8:
+        return once(like(images, jnp.stack(mixed, axis=-1).reshape(images.shape) * (1 / 255)))
+    red, green, blue = ((color + 0.5).astype(jnp.int32) for color in mixed)
+    packed = once(red | green << 8 | blue << 16)
+    return once(jax.lax.bitcast_convert_type(packed, jnp.uint8)[..., :3].reshape(images.shape))
