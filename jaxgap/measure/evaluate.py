@@ -192,7 +192,13 @@ def evaluate(
     test_envs: Sequence[Env],
     progress: bool = False,
     also: Callable[[], list[Measurement]] = list,
+    one_thread: bool = False,
 ) -> Results:
     return pairs.run(
-        setup, test_envs, [Returns(), *also()], lambda: [Returns(), Deviations(), *also()], progress
+        setup,
+        test_envs,
+        on_clean=[Returns(), *also()],
+        on_shift=lambda: [Returns(), Deviations(), *also()],
+        progress=progress,
+        one_thread=one_thread,
     )

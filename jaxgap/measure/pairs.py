@@ -130,10 +130,12 @@ def run(
     on_clean: Sequence[Measurement],
     on_shift: Callable[[], Sequence[Measurement]],
     progress: bool = False,
+    one_thread: bool = False,
 ) -> Results:
     """Plays each batch clean and under every shift. Only one batch is held at a time.
 
     The measurements `on_clean` add each batch first, in any order; then each shift's do, in theirs.
+    With `one_thread`, all of them run on the caller's, as an OpenGL context needs.
     """
     cache_programs_on_disk()
     env, policy = setup.env, setup.policy
@@ -143,16 +145,17 @@ def run(
     keys = play.evaluation_keys(setup.seed, setup.episodes)
     if not policy.differentiable:
         _rehearse(setup)
+    at_a_time = 1 if one_thread else _at_a_time(setup)
     total = setup.episodes * (1 + len(tests))
     with new_bar(progress, total=total, desc="measure", unit="episode", leave=False) as bar:
         for index, (noise, count) in enumerate(play.noise_batches(env, keys, setup.batch_size)):
             clean = play.play(env, policy, noise)
             pair = Pair(setup, env.holding(noise), noise, count, index == 0, clean, clean)
             works = [functools.partial(measurement.add, pair) for measurement in on_clean]
-            threads.side_by_side(works, _at_a_time(setup))
+            threads.side_by_side(works, at_a_time)
             bar.update(count)
             works = [functools.partial(_under_shift, pair, *test, bar) for test in tests.values()]
-            threads.side_by_side(works, _at_a_time(setup))
+            threads.side_by_side(works, at_a_time)
     results = {}
     for name, (test_env, measurements) in ({"clean": (env, on_clean)} | tests).items():
         results[name] = Findings(name, test_env.shift.assets)

@@ -58,7 +58,11 @@ class Job:
         else:
             simulator = self.simulator
             results = evaluate.evaluate(
-                self.setup, tests, progress, lambda: [RealReturns(simulator)] if simulator else []
+                self.setup,
+                tests,
+                progress,
+                also=lambda: [RealReturns(simulator)] if simulator else [],
+                one_thread=simulator is not None,
             )
         for shift, found in results.items():
             self._add_provenance(found, self.environments[shift], results)
