@@ -94,11 +94,9 @@ def render(
     frames: dict[tuple[str, str, str], str] = {}
     for cell in detailed:
         for found in cell.results.values():
-            if "examples" in found.arrays:
-                frames.setdefault(
-                    (cell.label.task, found.shift, found.assets),
-                    images.still(list(found.arrays["examples"])),
-                )
+            view = cell.label.task, found.shift
+            if "examples" in found.arrays and all(shown[:2] != view for shown in frames):
+                frames[*view, found.assets] = images.still(list(found.arrays["examples"]))
         if cell.label not in drawn:
             drawn[cell.label] = _pictures(cell.results)
     curves, shifted = figures.learning_curves(cells), figures.shifted_curves(stages)
