@@ -1,4 +1,4 @@
-"""How closely this machine's GPU agrees with its CPU: the table in docs/performance.md.
+"""How closely this machine's GPU agrees with its CPU.
 
 The same frames, actions and rewards are computed here and in a second process that sees no GPU.
 """
