@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 import sys
@@ -10,6 +11,10 @@ import pytest
 # Compiled programs are shared between test processes, but kept out of the user's own cache.
 os.environ["XDG_CACHE_HOME"] = str(Path(tempfile.gettempdir()) / f"jaxgap-tests-{os.getuid()}")
 DATA = Path(os.environ.pop("JAXGAP_ASSETS", Path(__file__).parents[2] / "shared" / "dmcgb-data"))
+
+# PyTorch's optimisers import Triton, which crashes if OSMesa has loaded another LLVM first.
+with contextlib.suppress(ImportError):
+    import triton  # noqa: F401
 
 import jaxgap  # noqa: E402
 from experiments import peer  # noqa: E402
